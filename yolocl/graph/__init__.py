@@ -1,0 +1,1 @@
+"""Typed layers and the NumPy reference that defines them. Imports NumPy only."""
