@@ -1,0 +1,139 @@
+"""Files and arrays to frames, and frames to files. A frame is C-contiguous uint8 [H, W, C]: BGR, or grey."""
+
+from __future__ import annotations
+
+import os
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolocl.errors import InputError
+from yolocl.limits import MAX_PIXELS
+from yolocl.media.headers import FORMATS, SIGNATURE_BYTES, Format, Header, describe_other, find_format
+from yolocl.media.opencv import opencv
+
+Frame = NDArray[np.uint8]
+Image = str | os.PathLike[str] | NDArray[Any]
+
+MAX_FILE_BYTES = 2**31 - 1  # the most that OpenCV decodes from memory
+MAX_FILE_SIDE = 1_000_000  # likewise, for libpng; OpenCV's own limit is a little higher
+
+_JPEG_MAX_SIDE = 65_500
+_JPEG_QUALITY = 92
+
+
+def as_frame(image: Image, channels: int) -> Frame:
+    """A path or an array as a frame with 1 or 3 channels. An array that is already right is not copied."""
+    if channels not in (1, 3):
+        raise InputError(f"the model takes {channels} channels, but images have 1 or 3; use forward or detect_tensor")
+    if isinstance(image, np.ndarray):
+        return _convert_array(np.asarray(image), channels)
+    if isinstance(image, str | os.PathLike):
+        path = Path(image)
+        return decode_image(read_image_file(path), str(path), channels)
+    raise InputError(f"an image must be a path or a uint8 BGR array, not {type(image).__name__}")
+
+
+def read_image_file(path: Path) -> bytes:
+    """The bytes of an image file. Of any other file, only enough is read to say what it is."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(SIGNATURE_BYTES)
+            _identify(start, str(path))
+            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                raise InputError(f"{path}: the file is larger than the limit of 2 GiB")
+            return start + file.read()
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {'is a folder, not an image' if os.path.isdir(path) else error.strerror}") from error  # noqa: PTH112
+    except ValueError as error:
+        raise InputError(f"{str(path)!r} is not a possible file name") from error
+
+
+def decode_image(data: bytes, source: str, channels: int) -> Frame:
+    """Decodes as `cv2.imread` does, and so as Darknet does: upright, in 8 bits, and without alpha."""
+    format_ = _identify(data, source)
+    damaged = f"{source}: the {format_.name} file is cut short or damaged"
+    try:
+        header = format_.read_header(data)
+    except (struct.error, ValueError) as error:
+        raise InputError(damaged) from error
+    _check_size(header.width, header.height, source)
+    if max(header.width, header.height) > MAX_FILE_SIDE:
+        raise InputError(f"{source}: {header.width}x{header.height} has a side over the limit of {MAX_FILE_SIDE:,}")
+    pixels = _decode_pixels(data, header, channels)
+    if pixels is None:
+        raise InputError(damaged + (", or has samples of over 16 bits" if format_.name == "TIFF" else ""))
+    return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], channels))
+
+
+def encode_image(frame: Frame, suffix: str) -> bytes:
+    """The bytes of a file with this suffix, which `writable_suffix` chose."""
+    cv2 = opencv()
+    options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if suffix.lower() in (".jpg", ".jpeg") else []
+    _, data = cv2.imencode(suffix, frame, options)
+    return bytes(data)
+
+
+def writable_suffix(frame: Frame, wanted: str) -> str:
+    """`wanted` if it is JPEG's or PNG's, which every viewer opens, else JPEG's. PNG's if JPEG cannot hold the frame."""
+    if wanted.lower() == ".png" or max(frame.shape[:2]) > _JPEG_MAX_SIDE:
+        return wanted if wanted.lower() == ".png" else ".png"
+    return wanted if wanted.lower() in (".jpg", ".jpeg") else ".jpg"
+
+
+def scale_frame(frame: Frame, width: int, height: int) -> Frame:
+    scaled: Frame = opencv().resize(frame, (width, height))
+    return scaled.reshape(height, width, frame.shape[2])
+
+
+def _identify(data: bytes, source: str) -> Format:
+    if format_ := find_format(data):
+        return format_
+    if not data:
+        raise InputError(f"{source}: the file is empty")
+    if other := describe_other(data):
+        raise InputError(f"{source}: this is {other}")
+    raise InputError(f"{source}: not an image in a known format ({', '.join(format_.name for format_ in FORMATS)})")
+
+
+def _check_size(width: int, height: int, source: str) -> None:
+    if width < 1 or height < 1:
+        raise InputError(f"{source}: {width}x{height} has no pixels")
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{source}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels; scale it down")
+
+
+def _decode_pixels(data: bytes, header: Header, channels: int) -> Frame | None:
+    cv2 = opencv()
+    flags = cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags | (cv2.IMREAD_ANYDEPTH if header.white else 0))
+    except cv2.error:
+        return None
+    if pixels is not None and header.white:
+        pixels = cv2.convertScaleAbs(pixels, alpha=255 / header.white)
+    return pixels  # type: ignore[no-any-return]
+
+
+def _convert_array(array: NDArray[Any], channels: int) -> Frame:
+    if array.dtype != np.uint8:
+        hint = "; for a float32 [C, H, W] input, use detect_tensor or forward" if array.dtype.kind == "f" else ""
+        raise InputError(f"an image array must be uint8, from 0 to 255, not {array.dtype}{hint}")
+    if array.ndim == 2:
+        array = array[:, :, np.newaxis]
+    if array.ndim != 3 or array.shape[2] not in (1, 3, 4):
+        raise InputError(f"an image array must be [H, W] or [H, W, C] with 1, 3 or 4 channels, not {list(array.shape)}")
+    height, width, given = array.shape
+    _check_size(width, height, "the image array")
+    array = np.ascontiguousarray(array)
+    if given == channels:
+        return array
+    cv2 = opencv()
+    codes = {(1, 3): cv2.COLOR_GRAY2BGR, (3, 1): cv2.COLOR_BGR2GRAY, (4, 1): cv2.COLOR_BGRA2GRAY}
+    converted: Frame = cv2.cvtColor(array, codes.get((given, channels), cv2.COLOR_BGRA2BGR))
+    return converted.reshape(height, width, channels)
