@@ -1,0 +1,47 @@
+"""Opening web addresses, with a time-out and without showing the passwords that they may hold."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import re
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Mapping
+
+TIMEOUT_SECONDS = 20.0  # of silence from the server
+FAILURES = (OSError, http.client.HTTPException, ValueError)  # what opening or reading an address can raise
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@")
+
+
+def without_credentials(url: str) -> str:
+    return _CREDENTIALS.sub("", url, count=1)
+
+
+def open_url(url: str, headers: Mapping[str, str] | None = None) -> http.client.HTTPResponse:
+    parts = urllib.parse.urlsplit(without_credentials(url))
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("the address must start with http:// or https://")
+    path, query = (urllib.parse.quote(text, safe="%/:=&?~+!$,;'@()*[]") for text in (parts.path, parts.query))
+    address = parts._replace(path=path, query=query).geturl()
+    request = urllib.request.Request(address, headers={"User-Agent": "yolocl", **(headers or {})})
+    if credentials := _CREDENTIALS.search(url):
+        token = base64.b64encode(urllib.parse.unquote_to_bytes(credentials[0][:-1])).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
+    response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
+    return response
+
+
+def describe_failure(error: BaseException) -> str:
+    """One of `FAILURES`, in a few words."""
+    if isinstance(error, urllib.error.HTTPError):
+        return f"HTTP {error.code} {error.reason}"
+    if isinstance(error, urllib.error.URLError):
+        return describe_failure(error.reason) if isinstance(error.reason, BaseException) else str(error.reason)
+    if isinstance(error, TimeoutError):
+        return f"no answer for {TIMEOUT_SECONDS:g} s"
+    if isinstance(error, http.client.IncompleteRead):
+        return "the connection closed early"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,135 @@
+"""Downloads a zoo model's weights. They grow in NAME.part, and get their real name once the checksum matches."""
+
+from __future__ import annotations
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPResponse
+from pathlib import Path
+
+from tqdm import tqdm
+
+from yolocl import web
+from yolocl.errors import ModelError, YoloclWarning
+from yolocl.zoo.lock import exclusive
+from yolocl.zoo.manifest import ZooModel
+
+_log = logging.getLogger("yolocl")
+
+_ATTEMPTS = 5  # for each source, as long as every attempt gets further than the last
+_BLOCK_BYTES = 1 << 18
+
+
+class _SourceError(Exception):
+    """This source failed; another may work."""
+
+
+def download_weights(model: ZooModel) -> Path:
+    """The path of the verified weights, which are downloaded unless they are already there."""
+    target = model.weights
+    if model.matches(target):
+        return target
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with exclusive(
+            target.with_suffix(".lock"), lambda: _log.info("waiting for another download of %s", model.name)
+        ):
+            if not model.matches(target):
+                _try_each_source(model, target)
+    except OSError as error:
+        raise ModelError(
+            f"cannot save {target}: {error.strerror}\nSet YOLOCL_HOME to a writable folder with room for it."
+        ) from error
+    return target
+
+
+def _try_each_source(model: ZooModel, target: Path) -> None:
+    if target.exists():
+        warnings.warn(f"{target} has the wrong size or checksum; downloading it again", YoloclWarning, stacklevel=2)
+    partial = target.with_suffix(".part")
+    failures = []
+    for url in model.urls:
+        shown = web.without_credentials(url)
+        _log.info("downloading %s (%.1f MB) from %s", model.name, model.size / 1e6, shown)
+        try:
+            _download_verified(model, url, partial)
+        except _SourceError as error:
+            failures.append(f"{shown}: {error}")
+        else:
+            partial.replace(target)
+            return
+    raise ModelError(
+        f"cannot download {model.name}: {'; '.join(failures)}\n"
+        f"Try again, set YOLOCL_MIRROR to an address that has the file, or save it yourself as {target}"
+    )
+
+
+def _download_verified(model: ZooModel, url: str, partial: Path) -> None:
+    resumed = _bytes_in(partial) > 0
+    _download_with_retries(model, url, partial)
+    if model.matches(partial):
+        return
+    partial.unlink()
+    if not resumed:
+        raise _SourceError("the checksum does not match")
+    _download_verified(model, url, partial)  # the fault may lie in the part from before
+
+
+def _download_with_retries(model: ZooModel, url: str, partial: Path) -> None:
+    for attempt in range(1, _ATTEMPTS + 1):
+        before = _bytes_in(partial)
+        try:
+            if before < model.size:
+                _download_rest(model, url, partial)
+            return
+        except _SourceError:
+            if attempt == _ATTEMPTS or _bytes_in(partial) <= before:
+                raise
+
+
+def _download_rest(model: ZooModel, url: str, partial: Path) -> None:
+    have = _bytes_in(partial)
+    with _blamed_on_source():
+        response = web.open_url(url, {"Range": f"bytes={have}-"} if have else None)
+    with closing(response):
+        start = _check_response(response, have, model.size)
+        bar = tqdm(desc=model.name, total=model.size, initial=start, unit="B", unit_scale=True, disable=None)
+        with bar, partial.open("ab" if start else "wb") as file:
+            while missing := model.size - file.tell():
+                with _blamed_on_source():
+                    block = response.read1(min(missing, _BLOCK_BYTES))
+                if not block:
+                    raise _SourceError("the connection closed early")
+                file.write(block)
+                bar.update(len(block))
+
+
+def _check_response(response: HTTPResponse, have: int, size: int) -> int:
+    """The offset at which the body starts: a server may ignore a request for a range."""
+    if response.headers.get_content_type() == "text/html":
+        raise _SourceError("it sent an HTML page")
+    start = 0
+    if response.status == 206:
+        sent = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+        if not sent or int(sent[1]) != have:
+            raise _SourceError("it sent the wrong part of the file")
+        start = have
+    if response.length is not None and start + response.length != size:
+        raise _SourceError(f"it has {start + response.length:,} bytes, not {size:,}")
+    return start
+
+
+@contextmanager
+def _blamed_on_source() -> Iterator[None]:
+    """Tells the network's OSErrors from the disk's."""
+    try:
+        yield
+    except web.FAILURES as error:
+        raise _SourceError(web.describe_failure(error)) from error
+
+
+def _bytes_in(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
