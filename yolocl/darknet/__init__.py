@@ -1,0 +1,1 @@
+"""Darknet's file formats: cfg, weights, names, data and tree files."""
