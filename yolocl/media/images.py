@@ -49,7 +49,7 @@ def read_image_file(path: Path) -> bytes:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"{path}: {'is a folder, not an image' if os.path.isdir(path) else error.strerror}") from error  # noqa: PTH112
+        raise InputError(f"{path}: {'is a folder, not an image' if os.path.isdir(path) else error.strerror}") from error
     except ValueError as error:
         raise InputError(f"{str(path)!r} is not a possible file name") from error
 
@@ -81,9 +81,9 @@ def encode_image(frame: Frame, suffix: str) -> bytes:
 
 def writable_suffix(frame: Frame, wanted: str) -> str:
     """`wanted` if it is JPEG's or PNG's, which every viewer opens, else JPEG's. PNG's if JPEG cannot hold the frame."""
-    if wanted.lower() == ".png" or max(frame.shape[:2]) > _JPEG_MAX_SIDE:
-        return wanted if wanted.lower() == ".png" else ".png"
-    return wanted if wanted.lower() in (".jpg", ".jpeg") else ".jpg"
+    if max(frame.shape[:2]) > _JPEG_MAX_SIDE:
+        return ".png"
+    return wanted if wanted.lower() in (".jpg", ".jpeg", ".png") else ".jpg"
 
 
 def scale_frame(frame: Frame, width: int, height: int) -> Frame:

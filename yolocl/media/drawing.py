@@ -1,0 +1,107 @@
+"""Boxes and labels on a picture."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolocl.errors import YoloclWarning
+from yolocl.media.images import Frame, as_frame
+from yolocl.media.lettering import Font, font_for
+
+if TYPE_CHECKING:
+    from yolocl.detections import Detections
+
+Colour = tuple[int, int, int]  # blue, green, red
+
+# In RGB. The count is prime, so that classes a round number apart get different colours.
+_PALETTE = (
+    *("2f80ed", "ff5a5f", "ffc531", "1fc98b", "a259ff", "ff8a1f", "16c6e0", "f24fb0", "a8dc2c", "5b5bf0"),
+    *("d62839", "0b9488", "ffa6c9", "c77d2e", "8fd3ff", "c026d3", "f7ef45", "3d9b35", "c3a6ff"),
+)
+_LONGEST_NAME = 60  # letters
+
+
+def class_colour(class_id: int) -> Colour:
+    red, green, blue = bytes.fromhex(_PALETTE[class_id % len(_PALETTE)])
+    return blue, green, red
+
+
+def draw_detections(frame: Frame, found: Detections) -> Frame:
+    """A BGR copy of the frame with the boxes on it. Labels stay inside the picture and never cover one another."""
+    canvas = as_frame(frame, 3).copy()
+    height, width = canvas.shape[:2]
+    scale = math.sqrt(width * height)
+    line, label_height = max(1, round(scale / 300)), max(16, round(scale / 30))
+    boxes = np.nan_to_num(found.xyxy).clip(0, [width, height, width, height]).round().astype(int).tolist()
+    rows = list(zip(boxes, found.class_id.tolist(), found.names, found.confidence.tolist(), strict=True))
+    for box, class_id, _, _ in reversed(rows):  # the most confident on top
+        _draw_outline(canvas, box, line, class_colour(class_id))
+    taken = np.zeros((height, width), bool)
+    for box, class_id, name, confidence in rows:  # the most confident choose their places first
+        ending = f" {confidence:.0%}"
+        label = _label(name, ending, class_id, label_height, width)
+        if label is not None:
+            _place_label(canvas, taken, label, box)
+    return canvas
+
+
+def _draw_outline(canvas: Frame, box: list[int], line: int, colour: Colour) -> None:
+    left, top, right, bottom = box
+    inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
+    inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = colour
+
+
+@functools.lru_cache(maxsize=512)
+def _label(name: str, ending: str, class_id: int, height: int, max_width: int) -> Frame | None:
+    """The label's pixels, with the name shortened until it fits; None if nothing does."""
+    name, font = _drawable(name, class_id)
+    margin = height // 4
+    for length in range(min(len(name), _LONGEST_NAME), -1, -1):
+        mask = font((name if length == len(name) else name[:length] + "...") + ending, height)
+        if mask.shape[1] + 2 * margin <= max_width:
+            break
+    else:
+        return None
+    blue, green, red = colour = class_colour(class_id)
+    ink = 16 if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else 255
+    coverage = np.pad(mask, ((0, 0), (margin, margin)))[:, :, np.newaxis] / 255
+    label: Frame = (coverage * ink + (1 - coverage) * colour).round().astype(np.uint8)
+    return label
+
+
+def _drawable(name: str, class_id: int) -> tuple[str, Font]:
+    name = "".join(letter if letter.isprintable() else " " for letter in name[: _LONGEST_NAME + 1])
+    if font := font_for(name):
+        return name, font
+    warnings.warn(
+        "some class names are drawn as numbers: their letters need Pillow (pip install pillow) and a font that has "
+        "them, installed or named by YOLOCL_FONT",
+        YoloclWarning,
+        stacklevel=1,
+    )
+    return _drawable(f"class {class_id}", class_id)
+
+
+def _place_label(canvas: Frame, taken: NDArray[np.bool_], label: Frame, box: list[int]) -> None:
+    height, width = label.shape[:2]
+    for x, y in _places(box, width, height):
+        x = max(0, min(x, canvas.shape[1] - width))
+        area = np.s_[y : y + height, x : x + width]
+        if 0 <= y <= canvas.shape[0] - height and not taken[area].any():
+            canvas[area], taken[area] = label, True
+            return
+
+
+def _places(box: list[int], width: int, height: int) -> Iterator[tuple[int, int]]:
+    """Corners for a label that touches its box, best first."""
+    left, top, right, bottom = box
+    for x in (left, right - width):
+        for y in (top - height, top, bottom, bottom - height):
+            yield x, y
