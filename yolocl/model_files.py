@@ -17,6 +17,7 @@ PathArgument = str | os.PathLike[str]
 _log = logging.getLogger("yolocl")
 
 _CHECKPOINT = re.compile(r"_(best|final|last|\d+)$")  # what Darknet appends to the cfg's stem while it trains
+_FOREIGN_SUFFIXES = (".pt", ".pth", ".onnx")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def locate(
     """
     model_path, weights_path = _as_path(model, "model"), _as_path(weights, "weights")
     names_path = _choose_names(_as_path(names, "names"), _as_path(data, "data"))
-    if model_path and model_path.suffix.lower() == ".weights" and not weights_path:
+    if model_path and model_path.suffix.lower() in (".weights", *_FOREIGN_SUFFIXES) and not weights_path:
         model_path, weights_path = None, model_path
 
     if weights_path and not model_path:
@@ -68,17 +69,15 @@ def _as_path(value: object, role: str) -> Path | None:
 def _is_zoo_name(text: str) -> bool:
     """Whether the text is meant as one, even if it is misspelt."""
     looks_like_a_path = Path(text).name != text or Path(text).suffix[1:].isalpha()
-    return text in zoo_models() or not (looks_like_a_path or _is_file(Path(text)))
-
-
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises if the name is too long or a folder is closed)
+    return text in zoo_models() or not (looks_like_a_path or os.path.isfile(text))
 
 
 def _choose_names(names: Path | None, data: Path | None) -> Path | None:
     if names and data:
         raise InputError("give the class names as a names file or as a data file, not both")
-    return read_data(data).names if data else names
+    if data and not (names := read_data(data).names):
+        raise ModelError(f"{data}: it has no `names=` line; add one, or give the names file itself")
+    return names
 
 
 def _from_zoo(model: ZooModel, weights: Path | None, need_weights: bool) -> ModelFiles:
@@ -92,14 +91,14 @@ def _from_zoo(model: ZooModel, weights: Path | None, need_weights: bool) -> Mode
 
 
 def _beside_weights(weights: Path, names: Path | None) -> ModelFiles:
-    if not _is_file(weights):
+    if not os.path.isfile(weights):
         raise ModelError(f"{weights}: no such weights file")
-    if weights.suffix.lower() in (".pt", ".pth", ".onnx", ".cfg"):
+    if weights.suffix.lower() in (".cfg", *_FOREIGN_SUFFIXES):
         raise ModelError(f"{weights}: this is a {weights.suffix} file, not Darknet's .weights")
     stems = list(dict.fromkeys([weights.stem, _CHECKPOINT.sub("", weights.stem)]))
 
     def beside(suffix: str) -> Path | None:
-        return next(filter(_is_file, (weights.with_name(stem + suffix) for stem in stems)), None)
+        return next(filter(os.path.isfile, (weights.with_name(stem + suffix) for stem in stems)), None)
 
     cfg, chosen_names = beside(".cfg"), names or beside(".names")
     # Only the zoo's own file is sure to fit the zoo's cfg and classes: a retrained one may share its name and size.
