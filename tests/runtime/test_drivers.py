@@ -1,0 +1,56 @@
+import os
+
+import pytest
+
+from yolocl.runtime import drivers
+
+
+@pytest.fixture
+def prefix(tmp_path, monkeypatch):
+    monkeypatch.setattr(drivers.sysconfig, "get_path", lambda name: str(tmp_path))
+    monkeypatch.setattr(drivers.site, "getuserbase", lambda: str(tmp_path / "user"))
+    monkeypatch.setattr(os, "environ", {"OCL_ICD_FILENAMES": "theirs.so"})
+    return tmp_path
+
+
+def install_runtime(prefix):
+    library = prefix / drivers._INTEL_RUNTIME
+    library.parent.mkdir(parents=True)
+    library.touch()
+    return library
+
+
+def test_the_pip_runtime_is_added_once_and_hides_nothing(prefix):
+    drivers.register_pip_runtimes()
+    assert os.environ["OCL_ICD_FILENAMES"] == "theirs.so"
+    library = install_runtime(prefix)
+    drivers.register_pip_runtimes()
+    drivers.register_pip_runtimes()
+    assert os.environ["OCL_ICD_FILENAMES"] == f"theirs.so{os.pathsep}{library}"
+    assert "OCL_ICD_VENDORS" not in os.environ
+
+
+def test_a_single_chosen_driver_stays_alone(prefix):
+    install_runtime(prefix)
+    os.environ["OCL_ICD_VENDORS"] = "liboclgrind-rt-icd.so"
+    drivers.register_pip_runtimes()
+    assert os.environ["OCL_ICD_FILENAMES"] == "theirs.so"
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "manager", "wanted", "unwanted"),
+    [
+        ("linux", "x86_64", "apt-get", "apt-get install pocl-opencl-icd` or run `pip install intel", "dnf"),
+        ("linux", "aarch64", "dnf", "dnf install pocl", "intel"),
+        ("win32", "AMD64", None, "pip install intel-opencl-rt", "PoCL"),
+        ("darwin", "arm64", None, "macOS", "intel"),
+    ],
+)
+def test_the_hint_suits_the_system(monkeypatch, system, machine, manager, wanted, unwanted):
+    with monkeypatch.context() as patch:
+        patch.setattr(drivers.sys, "platform", system)
+        patch.setattr(drivers.platform, "machine", lambda: machine)
+        patch.setattr(drivers.shutil, "which", lambda name: name == manager)
+        hint = drivers.install_hint()
+    assert wanted in hint
+    assert unwanted not in hint

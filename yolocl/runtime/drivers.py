@@ -1,0 +1,58 @@
+"""OpenCL drivers: those that pip installed, and what to install when there is none."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import site
+import sys
+import sysconfig
+from pathlib import Path
+
+# Below the folder into which pip puts a wheel's data files.
+_INTEL_RUNTIME = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "lib/libintelocl.so"
+
+_POCL_COMMANDS = {
+    "apt-get": "sudo apt-get install pocl-opencl-icd",
+    "dnf": "sudo dnf install pocl",
+    "pacman": "sudo pacman -S pocl",
+    "zypper": "sudo zypper install pocl",
+}
+_CPU_EXTRA = "pip install intel-opencl-rt intel-cmplr-lib-rt"
+
+
+def register_pip_runtimes() -> None:
+    """Shows the `cpu` extra's runtime to the OpenCL loader, beside the system's drivers.
+
+    The wheel's own .icd file holds a placeholder path. The loader reads its settings once, at the first
+    `get_platforms()`, so this must come before that.
+    """
+    if Path(os.environ.get("OCL_ICD_VENDORS", "")).suffix in (".icd", ".so"):
+        return  # the user asked for one driver alone
+    candidates = (Path(root, _INTEL_RUNTIME) for root in (sysconfig.get_path("data"), site.getuserbase()))
+    library = next(filter(os.path.isfile, candidates), None)
+    if library is not None:
+        _append_to_variable("OCL_ICD_FILENAMES", library)
+        if sys.platform == "win32":
+            _append_to_variable("PATH", library.parent)  # for the DLLs that it loads
+
+
+def install_hint() -> str:
+    """One line that says how to get an OpenCL driver on this system."""
+    if sys.platform == "darwin":
+        return "macOS has OpenCL built in, but a virtual machine may lack it; then install PoCL from conda-forge."
+    ways = []
+    if sys.platform != "win32":
+        commands = (command for manager, command in _POCL_COMMANDS.items() if shutil.which(manager))
+        ways.append(next((f"run `{command}`" for command in commands), "install your system's PoCL package"))
+    if platform.machine().lower() in ("x86_64", "amd64") and sys.platform in ("linux", "win32"):
+        ways.append(f"run `{_CPU_EXTRA}`")
+    for_cpu = f"For the CPU, {' or '.join(ways)}. " if ways else ""
+    return f"{for_cpu}For a GPU, install its maker's driver with OpenCL."
+
+
+def _append_to_variable(name: str, path: Path) -> None:
+    entries = [entry for entry in os.environ.get(name, "").split(os.pathsep) if entry]
+    if str(path) not in entries:
+        os.environ[name] = os.pathsep.join([*entries, str(path)])
