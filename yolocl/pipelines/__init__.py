@@ -1,0 +1,1 @@
+"""Work on many images: where they come from, and where their results go."""
