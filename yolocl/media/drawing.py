@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from yolocl.errors import YoloclWarning
 from yolocl.media.images import Frame, as_frame
-from yolocl.media.lettering import Font, font_for
+from yolocl.media.lettering import Font, font_for, opencv_font
 
 if TYPE_CHECKING:
     from yolocl.detections import Detections
@@ -45,8 +45,7 @@ def draw_detections(frame: Frame, found: Detections) -> Frame:
         _draw_outline(canvas, box, line, class_colour(class_id))
     taken = np.zeros((height, width), bool)
     for box, class_id, name, confidence in rows:  # the most confident choose their places first
-        ending = f" {confidence:.0%}"
-        label = _label(name, ending, class_id, label_height, width)
+        label = _label(name, f"{confidence:.0%}", class_id, label_height, width)
         if label is not None:
             _place_label(canvas, taken, label, box)
     return canvas
@@ -59,19 +58,21 @@ def _draw_outline(canvas: Frame, box: list[int], line: int, colour: Colour) -> N
 
 
 @functools.lru_cache(maxsize=512)
-def _label(name: str, ending: str, class_id: int, height: int, max_width: int) -> Frame | None:
+def _label(name: str, score: str, class_id: int, height: int, max_width: int) -> Frame | None:
     """The label's pixels, with the name shortened until it fits; None if nothing does."""
     name, font = _drawable(name, class_id)
-    margin = height // 4
+    gap = np.zeros((height, height * 3 // 10), np.uint8)
+    digits = opencv_font(score, height)  # apart from the name, whose script may run from right to left
     for length in range(min(len(name), _LONGEST_NAME), -1, -1):
-        mask = font((name if length == len(name) else name[:length] + "...") + ending, height)
-        if mask.shape[1] + 2 * margin <= max_width:
+        letters = font(name if length == len(name) else name[:length] + "...", height)
+        mask = np.hstack([gap, letters, gap, digits, gap])
+        if mask.shape[1] <= max_width:
             break
     else:
         return None
     blue, green, red = colour = class_colour(class_id)
     ink = 16 if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else 255
-    coverage = np.pad(mask, ((0, 0), (margin, margin)))[:, :, np.newaxis] / 255
+    coverage = mask[:, :, np.newaxis] / 255
     label: Frame = (coverage * ink + (1 - coverage) * colour).round().astype(np.uint8)
     return label
 

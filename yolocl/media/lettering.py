@@ -31,15 +31,15 @@ _STROKE_LINE = 84  # the height of a line of OpenCV 4's font at scale 2
 def font_for(text: str) -> Font | None:
     """A font that has every letter of the text, if there is one."""
     if text.isascii():
-        return _draw_with_opencv
+        return opencv_font
     return next((font for font in _unicode_fonts(text) if _has_letters(font, text)), None)
 
 
 def _unicode_fonts(text: str) -> Iterator[Font]:
     for name in filter(None, (os.environ.get("YOLOCL_FONT"), _ask_fontconfig(text), *_COMMON_FONTS)):
-        yield functools.partial(_draw_with_pillow, name)
+        yield functools.partial(_pillow_font, name)
     if hasattr(opencv(), "FontFace"):  # OpenCV 5 has a font of its own, with several scripts
-        yield _draw_with_opencv
+        yield opencv_font
 
 
 def _has_letters(font: Font, text: str) -> bool:
@@ -61,7 +61,7 @@ def _ask_fontconfig(text: str) -> str | None:
     return os.fsdecode(answer.stdout)
 
 
-def _draw_with_opencv(text: str, height: int) -> Mask:
+def opencv_font(text: str, height: int) -> Mask:
     cv2 = opencv()
     mask = np.zeros((height, height * (len(text) + 1)), np.uint8)
     if hasattr(cv2, "FontFace"):
@@ -73,7 +73,7 @@ def _draw_with_opencv(text: str, height: int) -> Mask:
     return _without_side_margins(mask)
 
 
-def _draw_with_pillow(font_name: str, text: str, height: int) -> Mask:
+def _pillow_font(font_name: str, text: str, height: int) -> Mask:
     from PIL import Image, ImageDraw, ImageFont
 
     font = ImageFont.truetype(font_name, round(height * 0.7))
