@@ -1,0 +1,40 @@
+"""`yolocl classify`: the likeliest classes of each image."""
+
+from __future__ import annotations
+
+import argparse
+
+from yolocl.cli import options
+from yolocl.cli.inputs import Inputs, add_sources_argument
+from yolocl.cli.results import Results, rounded, table
+from yolocl.errors import InputError
+from yolocl.media.images import decode_image
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sources_argument(parser)
+    parser.add_argument("--top", metavar="K", type=options.positive, default=5, help="classes to give (default: 5)")
+    options.add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = Inputs(arguments.sources)
+    if not inputs.sources:
+        return inputs.exit_status
+    with options.load_model(options.locate_model(arguments), arguments) as model, Results(arguments.json) as results:
+        if options.is_detector(model) or not model.names:
+            raise InputError(f"{model.name} is not a classifier; give one with --cfg and --weights")
+        channels = options.image_channels(model)
+        for source in inputs:
+            with inputs.attempt(source):
+                frame = decode_image(source.read(), source.label, channels)
+                best = model.classify(frame, top=arguments.top)
+                classes = [
+                    {"class_id": row.class_id, "name": row.name, "confidence": rounded(row.confidence, 6)}
+                    for row in best
+                ]
+                where = {"source": source.label, "width": frame.shape[1], "height": frame.shape[0]}
+                results.record({**where, "model": model.name, "classes": classes})
+                rows = [(row.name, f"{row.confidence:.1%}") for row in best]
+                results.text(f"{source.label}:", *table(("class", "confidence"), rows, "<>", indent="  "))
+    return inputs.exit_status

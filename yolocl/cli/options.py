@@ -1,0 +1,113 @@
+"""The options that choose a model and a device, and the types of arguments."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+from pathlib import Path
+
+from yolocl.errors import InputError
+from yolocl.limits import MAX_BATCH
+from yolocl.loading import open_model
+from yolocl.model import Model, runner_of
+from yolocl.model_files import ModelFiles, locate
+from yolocl.zoo.manifest import DEFAULT_MODEL
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def batch_size(text: str) -> int:
+    if positive(text) > MAX_BATCH:
+        raise argparse.ArgumentTypeError(f"{text} is over the limit of {MAX_BATCH}")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, not {text!r}")
+    return value
+
+
+def width_and_height(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"must be like 416 or 608x352, not {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def add_model_options(parser: argparse.ArgumentParser, *, batch_sweep: bool = False) -> None:
+    model = parser.add_argument_group("model")
+    definition = model.add_mutually_exclusive_group()
+    definition.add_argument("--model", metavar="NAME", help=f"a zoo model (default: {DEFAULT_MODEL})")
+    definition.add_argument("--cfg", metavar="FILE", type=Path, help="a Darknet .cfg")
+    model.add_argument("--weights", metavar="FILE", type=Path, help="alone, it finds the cfg and names beside it")
+    classes = model.add_mutually_exclusive_group()
+    classes.add_argument("--names", metavar="FILE", type=Path, help="class names, one on each line")
+    classes.add_argument("--data", metavar="FILE", type=Path, help="a Darknet .data that points to the names")
+    model.add_argument("--size", metavar="W[xH]", type=width_and_height, help="the input size (default: the cfg's)")
+
+    device = parser.add_argument_group("device")
+    device.add_argument("--device", metavar="D", help="gpu, cpu, reference, an index from `devices`, or part of a name")
+    device.add_argument("--backend", metavar="B", help="the kernels: cpu or gpu (default: those that suit the device)")
+    device.add_argument("--precision", choices=("fp32", "fp16", "int8"), default="fp32", help="default: fp32")
+    if batch_sweep:
+        device.add_argument("--batch", metavar="N", type=batch_size, nargs="+", default=[1], help="the sizes to time")
+    else:
+        device.add_argument("--batch", metavar="N", type=batch_size, default=1, help="images at once (default: 1)")
+    device.add_argument("--resize", choices=("darknet", "opencv"), default="darknet", help="default: darknet")
+    device.add_argument("--threads", metavar="N", type=positive, help="the cores to use on a CPU (default: all)")
+
+
+def locate_model(arguments: argparse.Namespace, *, need_weights: bool = True) -> ModelFiles:
+    model = arguments.cfg or arguments.model
+    return locate(model, arguments.weights, arguments.names, arguments.data, need_weights=need_weights)
+
+
+def load_model(files: ModelFiles, arguments: argparse.Namespace, batch: int | None = None) -> Model:
+    return open_model(
+        files,
+        size=arguments.size,
+        device=arguments.device,
+        backend=arguments.backend,
+        precision=arguments.precision,
+        batch=batch or arguments.batch,
+        resize=arguments.resize,
+        threads=arguments.threads,
+    )
+
+
+def image_channels(model: Model) -> int:
+    channels = runner_of(model).network.input_shape.channels
+    if channels not in (1, 3):
+        raise InputError(f"{model.name} takes {channels} channels, and images have 1 or 3; use it from Python")
+    return channels
+
+
+def is_detector(model: Model) -> bool:
+    return bool(runner_of(model).network.heads)
+
+
+def describe_model(model: Model) -> str:
+    width, height = model.size
+    return f"{model.name}, {width}x{height}, {model.precision}, on {model.device} with the {model.backend} backend"
+
+
+def model_fields(model: Model) -> dict[str, object]:
+    """How a JSON record says what was run."""
+    return {
+        "model": model.name,
+        "device": model.device,
+        "backend": model.backend,
+        "precision": model.precision,
+        "size": list(model.size),
+        "batch": model.batch,
+    }
