@@ -1,0 +1,98 @@
+"""Moves shortcuts, 2x2 pools and upsampling into the convolutions that feed them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+
+from yolocl.graph.layers import Window
+from yolocl.plan.stages import Add, Concat, Conv, Copy, Reduce, Stage, Tensor
+from yolocl.plan.target import Target
+
+_HALVING = Window((2, 2), (2, 2))
+
+
+def fuse(stages: list[Stage], kept: Collection[Tensor], target: Target) -> list[Stage]:
+    """The same work in fewer stages. Tensors in `kept` are still written."""
+    return _drop_unread(_fuse_resampling(_fuse_shortcuts(stages, kept), target), kept)
+
+
+def _fuse_shortcuts(stages: list[Stage], kept: Collection[Tensor]) -> list[Stage]:
+    readers = Counter([*kept, *(tensor for stage in stages for tensor in stage.reads)])
+    result: list[Stage] = []
+    for stage in stages:
+        conv = result[-1] if result else None
+        if (
+            isinstance(stage, Add)
+            and isinstance(conv, Conv)
+            and conv.output is stage.source
+            and conv.residual is None
+            and readers[stage.source] == 1
+            and stage.factors is None
+            and stage.other.shape == conv.shape
+        ):
+            conv.residual, conv.output = stage.other, stage.output
+        else:
+            result.append(stage)
+    return result
+
+
+def _fuse_resampling(stages: list[Stage], target: Target) -> list[Stage]:
+    writers = {tensor: stage for stage in stages for tensor in stage.writes}
+    result: list[Stage] = []
+
+    def convs_behind(tensor: Tensor) -> list[Conv]:
+        """The convolutions whose joined outputs are this tensor, or none if anything else has a part in it."""
+        convs, pending = [], [tensor]
+        while pending:
+            writer = writers.get(pending.pop())
+            if isinstance(writer, Concat):
+                pending += reversed(writer.parts)
+            elif isinstance(writer, Conv) and writer.pooled is None and writer not in convs:
+                convs.append(writer)
+            else:
+                return []
+        return convs
+
+    for stage in stages:
+        if isinstance(stage, Reduce) and _halves(stage) and (convs := convs_behind(stage.source)):
+            # The pool of a concatenation is the concatenation of the pools.
+            parts = [target.tensor(stage.output.shape._replace(channels=conv.shape.channels)) for conv in convs]
+            if len(convs) == 1:
+                parts = [stage.output]
+            else:
+                result.append(Concat(layer=stage.layer, parts=parts, output=stage.output))
+            for conv, part in zip(convs, parts, strict=True):
+                conv.pooled = part
+        elif (
+            isinstance(stage, Copy)
+            and _doubles(stage)
+            and isinstance(writer := writers.get(stage.source), Conv)
+            and writer.upsampled is None
+        ):
+            writer.upsampled = stage.output
+        else:
+            result.append(stage)
+    return result
+
+
+def _halves(pool: Reduce) -> bool:
+    _, height, width = pool.output.shape
+    return pool.kind == "max" and pool.window == _HALVING and pool.source.shape[1:] == (2 * height, 2 * width)
+
+
+def _doubles(copy: Copy) -> bool:
+    plain = (copy.scale, copy.shift, copy.activation) == (1, 0, "linear")
+    return plain and copy.output.shape.height == 2 * copy.source.shape.height
+
+
+def _drop_unread(stages: list[Stage], kept: Collection[Tensor]) -> list[Stage]:
+    read = set(kept)
+    result = []
+    for stage in reversed(stages):
+        if isinstance(stage, Conv) and stage.output not in read:
+            stage.output = None
+        if read.intersection(stage.writes):
+            read.update(stage.reads)
+            result.append(stage)
+    return result[::-1]
