@@ -1,0 +1,78 @@
+"""Choosing a device: the fastest of those asked for that really builds and runs a kernel."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from functools import cache
+
+import numpy as np
+import pyopencl as cl
+
+from yolocl.errors import DeviceError, YoloclWarning
+from yolocl.runtime.context import context_for
+from yolocl.runtime.devices import Device, list_devices
+from yolocl.runtime.drivers import install_hint
+from yolocl.runtime.launch import Launch
+
+
+def requested_device(request: str | int | None) -> str | None:
+    """The request itself, or else YOLOCL_DEVICE."""
+    text = os.environ.get("YOLOCL_DEVICE", "") if request is None else str(request)
+    return text.strip() or None
+
+
+def choose_device(request: str | int | None = None) -> Device:
+    """`request` is a kind, an index or part of a name. Passing over a broken device gives a warning."""
+    wanted = requested_device(request)
+    devices = list_devices()
+    if not devices:
+        raise DeviceError(f"No OpenCL device was found. {install_hint()}")
+    matching = [device for device in devices if _matches(device, wanted)]
+    if not matching:
+        known = "; ".join(f"{device.index}: {device.name} ({device.kind})" for device in devices)
+        hint = "" if wanted not in (None, "gpu", "cpu") else f"\n{install_hint()}"
+        raise DeviceError(f"No OpenCL device matches {wanted or 'a CPU or GPU'!r}. This machine has {known}.{hint}")
+    faults: list[str] = []
+    for device in sorted(matching, key=_speed, reverse=True):
+        fault = probe(device)
+        if fault is None:
+            if faults:
+                warnings.warn(f"{'; '.join(faults)}. Using {device.name}.", YoloclWarning, stacklevel=2)
+            return device
+        faults.append(f"{device.name} does not work ({fault})")
+    raise DeviceError(f"{'; '.join(faults)}.\n{install_hint()}")
+
+
+def _matches(device: Device, wanted: str | None) -> bool:
+    if wanted is None:
+        return device.kind in ("gpu", "cpu")
+    if wanted.lower() in ("gpu", "cpu", "fpga"):
+        return device.kind == wanted.lower()
+    if wanted.isdecimal() and len(wanted) <= 2:  # a longer number is part of a name, such as 4090
+        return device.index == int(wanted)
+    return wanted.lower() in f"{device.name} {device.platform}".lower()
+
+
+def _speed(device: Device) -> tuple[bool, bool, int]:
+    """A guess that needs no benchmark: cards, then integrated GPUs, then CPUs, each by units times clock."""
+    software = any(name in device.name.lower() for name in ("llvmpipe", "oclgrind", "basic render"))
+    gpu = device.kind == "gpu" and not software
+    rate = 0 if software else device.compute_units * max(device.handle.max_clock_frequency, 1)
+    return gpu, gpu and not device.shares_host_memory, rate
+
+
+@cache
+def probe(device: Device) -> str | None:
+    """Why the device cannot be used, or None if it built a test kernel and got the right answer."""
+    values = np.linspace(-2, 2, 16, dtype=np.float32)
+    result = np.empty_like(values)
+    try:
+        context = context_for(device)
+        queue, buffer = context.new_queue(), context.upload(values)
+        kernel = context.kernel("common/probe.cl", "probe", {}, buffer)
+        Launch(kernel, (len(values),), (1,)).enqueue(queue, 1)
+        cl.enqueue_copy(queue, result, buffer)
+    except (cl.Error, DeviceError) as error:
+        return str(error).splitlines()[0]
+    return None if np.allclose(result, np.exp(values) + values, atol=1e-4) else "it computes wrong results"

@@ -1,0 +1,118 @@
+"""One OpenCL context for each device, with the programs built in it."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from yolocl.errors import DeviceError
+from yolocl.runtime.binaries import cache_path, load_binary, store_binary
+from yolocl.runtime.devices import Device
+from yolocl.runtime.launch import Kernel
+from yolocl.runtime.sources import Macros, program_text
+
+Rewrite = Callable[[bytes], bytes]
+
+
+class Context:
+    def __init__(self, device: Device, handle: cl.Device) -> None:
+        self.device = device
+        self.compute_units: int = handle.max_compute_units  # fewer than the device's if threads are limited
+        self.handle = cl.Context([handle])
+        self._programs: dict[tuple[str, tuple[str, ...]], cl.Program] = {}
+        self._building = threading.Lock()
+
+    def new_queue(self, *, timed: bool = False) -> cl.CommandQueue:
+        return cl.CommandQueue(self.handle, properties=cl.command_queue_properties.PROFILING_ENABLE if timed else 0)
+
+    def allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> cl.Buffer:
+        self._check_size(size)
+        return cl.Buffer(self.handle, flags, max(size, 16))
+
+    def upload(self, array: NDArray[Any]) -> cl.Buffer:
+        self._check_size(array.nbytes)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.handle, flags, hostbuf=np.ascontiguousarray(array))
+
+    def _check_size(self, size: int) -> None:
+        if size > self.device.largest_buffer:
+            raise DeviceError(
+                f"This needs {size / 2**20:,.0f} MiB in one piece, and {self.device.name} allows "
+                f"{self.device.largest_buffer / 2**20:,.0f} MiB. Use a smaller batch, size or image."
+            )
+
+    def kernel(self, file: str, name: str, macros: Macros, *arguments: Any) -> Kernel:
+        return Kernel(self.program(file, macros), name, *arguments)
+
+    def program(
+        self, file: str, macros: Macros, options: Sequence[str] = (), rewrite: Rewrite | None = None
+    ) -> cl.Program:
+        """Build a file of kernels/, or take it from a cache. `rewrite` edits the compiler's binary before its use."""
+        key = (program_text(file, macros), ("-w", *options))
+        with self._building:
+            if key not in self._programs:
+                try:
+                    self._programs[key] = self._load_or_compile(key[0], key[1], rewrite)
+                except cl.Error as error:
+                    lines = str(error).splitlines()
+                    cause = next((line for line in lines if "error" in line), lines[0]).strip()
+                    raise DeviceError(f"{self.device.name} could not build {file}: {cause}") from error
+            return self._programs[key]
+
+    def _load_or_compile(self, text: str, options: tuple[str, ...], rewrite: Rewrite | None) -> cl.Program:
+        device = self.device
+        path = cache_path(device.name, device.handle.platform.version, device.driver, *options, text)
+        if binary := load_binary(path):
+            try:
+                return self._build(options, self.handle.devices, [binary])
+            except cl.Error:
+                pass  # the driver changed without changing its version: compile again
+        program = self._build(options, text)
+        binary = bytes(program.binaries[0])
+        if rewrite:
+            binary = rewrite(binary)
+            program = self._build(options, self.handle.devices, [binary])
+        if binary:
+            store_binary(path, binary)
+        return program
+
+    def _build(self, options: Sequence[str], *source: Any) -> cl.Program:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers log every successful build
+            program: cl.Program = cl.Program(self.handle, *source).build(list(options))
+        return program
+
+
+@cache
+def _shared_context(device: Device, threads: int | None) -> Context:
+    if threads is None:
+        return Context(device, device.handle)
+    partition = cl.device_partition_property
+    return Context(device, device.handle.create_sub_devices([partition.EQUALLY, threads])[0])
+
+
+def context_for(device: Device, threads: int | None = None) -> Context:
+    """The context that all models on this device share. `threads` limits a CPU to that many cores."""
+    if threads is not None and device.kind != "cpu":
+        raise DeviceError(f"Threads can only be limited on a CPU, and {device.name} is not one. Choose device 'cpu'.")
+    with device_errors(device):
+        return _shared_context(device, threads if threads and threads < device.compute_units else None)
+
+
+@contextmanager
+def device_errors(device: Device) -> Iterator[None]:
+    """Turns the driver's errors into DeviceError."""
+    try:
+        yield
+    except cl.MemoryError as error:
+        raise DeviceError(f"{device.name} ran out of memory. Use a smaller batch or size.") from error
+    except cl.Error as error:
+        raise DeviceError(f"{device.name} failed: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,98 @@
+"""The OpenCL devices of this machine."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from functools import cache
+
+import pyopencl as cl
+
+from yolocl.errors import DeviceError
+from yolocl.runtime.drivers import register_pip_runtimes
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str
+    platform: str
+    driver: str
+    kind: str  # gpu, cpu, fpga or other
+    compute_units: int
+    memory: int  # bytes, as are the next two
+    largest_buffer: int
+    local_memory: int
+    largest_group: int  # work-items
+    shares_host_memory: bool
+    handle: cl.Device = field(compare=False, repr=False)
+
+    def has(self, extension: str) -> bool:
+        return extension in self.handle.extensions.split()
+
+    @property
+    def compute_capability(self) -> int:
+        """NVIDIA's number for the architecture, such as 86 or 90. It is 0 for other devices."""
+        if not self.has("cl_nv_device_attribute_query"):
+            return 0
+        return int(10 * self.handle.compute_capability_major_nv + self.handle.compute_capability_minor_nv)
+
+    @property
+    def family(self) -> str:
+        """Names the devices that are alike enough to share tuning results."""
+        return f"sm{self.compute_capability}" if self.compute_capability else self.name
+
+
+def list_devices() -> list[Device]:
+    """Every device that a driver lists, whether it works or not."""
+    check_process()
+    return list(_discover())
+
+
+def check_process() -> None:
+    """A driver's threads do not survive a fork, and a call in the child would wait for them for ever."""
+    if _owner() != os.getpid():
+        raise DeviceError(
+            "OpenCL cannot be used in a process forked after it was started. "
+            "Load the model after the fork, or start processes with multiprocessing's 'spawn' method."
+        )
+
+
+@cache
+def _owner() -> int:
+    return os.getpid()
+
+
+@cache
+def _discover() -> tuple[Device, ...]:
+    register_pip_runtimes()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # no driver is registered
+        return ()
+    handles: dict[int, cl.Device] = {}  # a driver registered twice lists the same handles twice
+    for platform in platforms:
+        try:
+            handles.update((handle.int_ptr, handle) for handle in platform.get_devices())
+        except cl.Error:  # a driver without its hardware
+            continue
+    return tuple(_describe(index, handle) for index, handle in enumerate(handles.values()))
+
+
+def _describe(index: int, handle: cl.Device) -> Device:
+    kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
+    other = "fpga" if "fpga" in handle.platform.name.lower() else "other"
+    return Device(
+        index=index,
+        name=handle.name.strip(),
+        platform=handle.platform.name.strip(),
+        driver=handle.driver_version.strip(),
+        kind=next((kind for kind, bit in kinds.items() if handle.type & bit), other),
+        compute_units=handle.max_compute_units,
+        memory=handle.global_mem_size,
+        largest_buffer=handle.max_mem_alloc_size,
+        local_memory=handle.local_mem_size,
+        largest_group=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        shares_host_memory=bool(handle.host_unified_memory),
+        handle=handle,
+    )

@@ -1,0 +1,64 @@
+"""A kernel with its arguments and its grid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from yolocl.errors import DeviceError
+from yolocl.runtime.devices import Device
+
+Grid = tuple[int, ...]
+
+
+class GroupTooLarge(DeviceError):
+    pass
+
+
+class Kernel:
+    """Keeps its arguments alive, which OpenCL does not. An int is passed as `int` and a float as `float`."""
+
+    def __init__(self, program: cl.Program, name: str, *arguments: Any) -> None:
+        self.handle = cl.Kernel(program, name)
+        self._arguments: dict[int, Any] = {}
+        for index, argument in enumerate(arguments):
+            self.set(index, argument)
+
+    def set(self, index: int, argument: Any) -> None:
+        self._arguments[index] = argument
+        if isinstance(argument, int):
+            argument = np.int32(argument)
+        elif isinstance(argument, float):
+            argument = np.float32(argument)
+        self.handle.set_arg(index, argument)
+
+    def require_group(self, items: int, device: Device) -> None:
+        """A kernel's own limit can be below the device's, because of the registers that it uses."""
+        if device.compute_capability:  # NVIDIA reports 256 for every kernel, and fits the size that it requires
+            return
+        limit = self.handle.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, self.handle.context.devices[0]
+        )
+        if items > limit:
+            raise GroupTooLarge(f"{device.name} runs {self.handle.function_name} in groups of {limit}, not {items}")
+
+
+class Launch(NamedTuple):
+    """`groups` counts work-groups, and is a function if that depends on the number of images."""
+
+    kernel: Kernel
+    groups: Grid | Callable[[int], Grid]
+    group_size: Grid
+
+    def enqueue(self, queue: cl.CommandQueue, images: int, after: list[cl.Event] | None = None) -> cl.Event:
+        groups = self.groups(images) if callable(self.groups) else self.groups
+        items = tuple([count * size for count, size in zip(groups, self.group_size, strict=True)])
+        return cl.enqueue_nd_range_kernel(queue, self.kernel.handle, items, self.group_size, None, after)
+
+
+def int_struct(*values: int) -> Any:
+    """A struct of ints, to pass by value."""
+    return np.array(values, np.int32).tobytes()

@@ -1,0 +1,28 @@
+"""Assembles a program's text from the files in kernels/."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from yolocl.paths import data_folder
+
+Macros = Mapping[str, int | str]
+
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+def program_text(file: str, macros: Macros) -> str:
+    """`file` with its macros and includes written in, so that the text alone identifies the program.
+
+    A macro's value must come from yolocl's own code, never from a user's file.
+    """
+    lines = [f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in macros.items()]
+    return "".join(lines) + _expanded(file)
+
+
+@cache
+def _expanded(file: str) -> str:
+    text = (data_folder("kernels") / file).read_text(encoding="utf-8")
+    return _INCLUDE.sub(lambda match: _expanded(match[1]), text)

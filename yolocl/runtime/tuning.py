@@ -1,0 +1,52 @@
+"""Tuning results: for each device, backend and precision, the best kernel settings of each stage.
+
+A file is JSON: {"version": 1, "choices": {STAGE: [SETTING, ...]}}. The user's file overrides the one that ships.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from pathlib import Path
+
+from yolocl.errors import YoloclWarning
+from yolocl.files import write_whole
+from yolocl.paths import data_folder, home
+
+VERSION = 1
+
+Choice = tuple[int, ...]
+
+
+class Tuning:
+    def __init__(self, device: str, family: str, kernels: str) -> None:
+        """`family` names the devices that share shipped results, and `kernels` the backend and precision."""
+        self.path = home() / "tuning" / _file_name(device, kernels)
+        self._shipped = _read(data_folder("kernels") / "tuning" / _file_name(family, kernels))
+        self._own = _read(self.path)
+
+    def get(self, stage: str) -> Choice | None:
+        return self._own.get(stage, self._shipped.get(stage))
+
+    def store(self, choices: dict[str, Choice]) -> None:
+        self._own = _read(self.path) | choices
+        rows = ",\n".join(f"{json.dumps(stage)}: {json.dumps(choice)}" for stage, choice in sorted(self._own.items()))
+        write_whole(self.path, f'{{"version": {VERSION}, "choices": {{\n{rows}\n}}}}\n'.encode())
+
+
+def _file_name(*words: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-") + ".json"
+
+
+def _read(path: Path) -> dict[str, Choice]:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["version"] != VERSION:
+            raise ValueError(f"its format is version {content['version']}")
+        return {stage: tuple(int(value) for value in choice) for stage, choice in content["choices"].items()}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        warnings.warn(f"{path} is ignored ({error}). Run `yolocl tune` to replace it.", YoloclWarning, stacklevel=2)
+        return {}
