@@ -1,0 +1,13 @@
+// out = activate(scale * in + shift), with each pixel repeated to the output's size. VEC is 1 for unaligned tensors.
+
+#include "common/tensor.cl"
+#include "common/grid.cl"
+#include "common/activations.cl"
+
+SIMPLE_KERNEL copy(global stored *arena, Tensor in, Tensor out, float scale, float shift, float slope) {
+    int repeat = out.height / in.height;
+    FOR_EACH_VECTOR(out) {
+        vec value = c < in.channels ? load(arena + pixel_at(in, image, y / repeat, x / repeat) + c) : (vec)0.0f;
+        store(arena + pixel_at(out, image, y, x) + c, activate(scale * value + shift, slope));
+    }
+}

@@ -1,0 +1,22 @@
+// How the simple kernels spread a tensor over work-items. Axis 1 of the grid is the image.
+//
+// GROUP_SIZE  work-items in a group. With 1, as on a CPU, a work-item takes a whole row; otherwise one element
+
+#define SIMPLE_KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+
+// Runs the next statement with `image`, `y`, `x` and `c`, for c = 0, step, ... below `channels`.
+#if GROUP_SIZE == 1
+#define FOR_EACH(t, channels, step) \
+    for (int image = get_global_id(1), y = get_global_id(0), x = 0; x < (t).width; x++) \
+        for (int c = 0; c < (channels); c += (step))
+#else
+#define FOR_EACH(t, channels, step) \
+    for (uint across = (channels) / (step), pixel = (uint)get_global_id(0) / across; \
+         pixel < (t).height * (t).width; pixel = UINT_MAX) \
+        for (int image = get_global_id(1), y = pixel / (t).width, x = pixel - y * (t).width, \
+                 c = ((uint)get_global_id(0) - pixel * across) * (step); c >= 0; c = -1)
+#endif
+
+#define FOR_EACH_VECTOR(t) FOR_EACH(t, (t).span, VEC)
+#define FOR_EACH_ELEMENT(t) FOR_EACH(t, (t).span, 1)
+#define FOR_EACH_PIXEL(t) FOR_EACH(t, 1, 1)

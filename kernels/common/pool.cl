@@ -1,0 +1,27 @@
+// Pooling over the window's pixels inside the image.
+//
+// KIND  MAXIMUM, MEAN or SUM
+
+#include "common/tensor.cl"
+#include "common/grid.cl"
+
+enum { MAXIMUM, MEAN, SUM };
+
+SIMPLE_KERNEL pool(global stored *arena, Tensor in, Tensor out, Window window) {
+    FOR_EACH_VECTOR(out) {
+        int top = y * window.stride_y - window.top, bottom = min(top + window.height, in.height);
+        int left = x * window.stride_x - window.left, right = min(left + window.width, in.width);
+        top = max(top, 0), left = max(left, 0);
+        vec result = KIND == MAXIMUM ? -FLT_MAX : 0.0f;
+        for (int row = top; row < bottom; row++) {
+            vec line = KIND == MAXIMUM ? -FLT_MAX : 0.0f;  // summing by rows keeps a large mean accurate
+            for (int column = left; column < right; column++) {
+                vec value = load(arena + pixel_at(in, image, row, column) + c);
+                line = KIND == MAXIMUM ? (value > line ? value : line) : line + value;
+            }
+            result = KIND == MAXIMUM ? (line > result ? line : result) : result + line;
+        }
+        if (KIND == MEAN) result /= (float)max((bottom - top) * (right - left), 1);
+        store(arena + pixel_at(out, image, y, x) + c, result);
+    }
+}

@@ -1,0 +1,58 @@
+// Tensors, vectors and storage, for every kernel.
+//
+// All of an image's tensors lie in its arena, channels last, and the arenas of a batch follow each other:
+//
+//   | image 0: [ tensor a ][ tensor b ]... | image 1: ...      a pixel: | channels | padding | others' channels |
+//   <------------ image_stride ----------->                             <------- span ------->
+//                                                                       <-------------- pitch ----------------->
+//
+// VEC   channels in a vector: 1, 4, 8 or 16
+// HALF  1 if tensors are stored as half. Arithmetic is float either way
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
+#define ROLLED(i, n) _Pragma("unroll 1") for (int i = 0; i < (n); i++)
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+
+typedef struct {
+    int offset, pitch, image_stride, channels, span, height, width, unused;
+} Tensor;  // all zero for an optional tensor that is absent
+
+typedef struct {
+    int height, width, stride_y, stride_x, top, left, dilation, unused;
+} Window;
+
+INLINE uint pixel_at(Tensor t, int image, int y, int x) {
+    return (uint)image * t.image_stride + t.offset + (y * t.width + x) * t.pitch;
+}
+
+INLINE bool contains(Tensor t, int y, int x) { return (uint)y < (uint)t.height && (uint)x < (uint)t.width; }
+
+#if VEC == 1
+typedef float vec;
+#else
+typedef JOIN(float, VEC) vec;
+#endif
+
+#if HALF
+typedef ushort stored;
+INLINE float load1(global const stored *p) { return vload_half(0, (global const half *)p); }
+INLINE void store1(global stored *p, float v) { vstore_half(v, 0, (global half *)p); }
+#else
+typedef float stored;
+INLINE float load1(global const stored *p) { return *p; }
+INLINE void store1(global stored *p, float v) { *p = v; }
+#endif
+
+// `p` is aligned to a whole vector.
+#if VEC == 1
+#define load load1
+#define store store1
+#elif HALF
+INLINE vec load(global const stored *p) { return JOIN(vloada_half, VEC)(0, (global const half *)p); }
+INLINE void store(global stored *p, vec v) { JOIN(vstorea_half, VEC)(v, 0, (global half *)p); }
+#else
+INLINE vec load(global const stored *p) { return *(global const vec *)p; }
+INLINE void store(global stored *p, vec v) { *(global vec *)p = v; }
+#endif

@@ -1,0 +1,105 @@
+// Convolution as a matrix product, pixels x depth times depth x filters, where depth runs over taps and then channels.
+//
+// A work-group makes a tile of TILE_PIXELS x TILE_FILTERS, and a work-item ITEM_PIXELS x ITEM_FILTERS of it, in
+// registers. Both operands pass through local memory, DEPTH rows a step. There are two copies: while one is
+// multiplied, the next step is on its way from global memory, so a step has a single barrier.
+//
+//   weights  [group][filter tile][depth][TILE_FILTERS]      local pixels   [DEPTH][TILE_PIXELS + 4]
+//   grid     filter tile + pixel tile, group + split        local filters  [DEPTH][TILE_FILTERS]
+//
+// DEPTH_LOOP  UNROLLED, or ROLLED to compile quickly
+// SPLIT       1 if several work-groups share a tile's depth (split-K). Each then leaves its sums in `partial`, as
+//             [split][pixel][filter], and kernels/gpu/sum_splits.cl finishes them
+
+#include "common/tensor.cl"
+#include "common/activations.cl"
+#include "gpu/result.cl"
+
+#define ITEMS_ACROSS (TILE_FILTERS / ITEM_FILTERS)
+#define ITEMS_DOWN (TILE_PIXELS / ITEM_PIXELS)
+#define ITEMS (ITEMS_ACROSS * ITEMS_DOWN)
+#define PIXEL_PITCH (TILE_PIXELS / 4 + 1)  // in vectors; the extra one spreads the transposing stores over the banks
+#define PIXELS_AT_ONCE (ITEMS / (DEPTH / 4))
+#define PIXEL_LOADS (TILE_PIXELS / PIXELS_AT_ONCE)
+#define WEIGHT_VECTORS (DEPTH * TILE_FILTERS / 4)
+#define WEIGHT_LOADS ((WEIGHT_VECTORS + ITEMS - 1) / ITEMS)
+#define LOADS_WEIGHT(i) (WEIGHT_VECTORS % ITEMS == 0 || (i) * ITEMS + item < WEIGHT_VECTORS)
+
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
+void conv(global const stored *restrict source, global stored *arena, global const stored *restrict weights,
+          global const vec *restrict bias, global vec *partial, Tensor in, Window window, Result result,
+          int channels, int steps, int splits) {
+    local vec pixels[2][DEPTH][PIXEL_PITCH], filters[2][DEPTH][TILE_FILTERS / 4];
+    uint item = get_local_id(0), filter_tiles = (result.filters + TILE_FILTERS - 1) / TILE_FILTERS;
+    uint filter_tile = (uint)get_group_id(0) % filter_tiles, first_pixel = (uint)get_group_id(0) / filter_tiles * TILE_PIXELS;
+    uint group = SPLIT ? 0 : get_group_id(1), split = SPLIT ? get_group_id(1) : 0;
+    int step = SPLIT ? split * steps / splits : 0, last_step = SPLIT ? (split + 1) * steps / splits : steps;
+    weights += ((size_t)(group * filter_tiles + filter_tile) * steps + step) * (DEPTH * TILE_FILTERS) + 4 * item;
+
+    // This work-item loads the same four rows of every step, for PIXEL_LOADS pixels.
+    uint row = item % (DEPTH / 4) * 4, tap = (step * DEPTH + row) / channels, starts[PIXEL_LOADS];
+    int channel = step * DEPTH + row - tap * channels, tap_y = tap / window.width, tap_x = tap - tap_y * window.width;
+    int tops[PIXEL_LOADS], lefts[PIXEL_LOADS];
+    UNROLLED(i, PIXEL_LOADS) {
+        Place at = place_of(result, min(first_pixel + i * PIXELS_AT_ONCE + item / (DEPTH / 4), result.pixels - 1u));
+        tops[i] = at.y * window.stride_y - window.top, lefts[i] = at.x * window.stride_x - window.left;
+        starts[i] = (uint)at.image * in.image_stride + in.offset + ((uint)tops[i] * in.width + lefts[i]) * in.pitch
+                  + group * channels;
+    }
+
+    vec sums[ITEM_FILTERS / 4][ITEM_PIXELS], next_pixels[PIXEL_LOADS], next_weights[WEIGHT_LOADS];
+    UNROLLED(n, ITEM_FILTERS / 4) UNROLLED(m, ITEM_PIXELS) sums[n][m] = 0.0f;
+    uint across = item % ITEMS_ACROSS, down = item / ITEMS_ACROSS;
+
+#define FETCH() { \
+        int dy = tap_y * window.dilation, dx = tap_x * window.dilation; \
+        uint ahead = ((uint)dy * in.width + dx) * in.pitch + channel; \
+        UNROLLED(i, PIXEL_LOADS) { \
+            bool inside = tap_y < window.height && contains(in, tops[i] + dy, lefts[i] + dx); \
+            next_pixels[i] = inside ? load(source + (starts[i] + ahead)) : (vec)0.0f; \
+        } \
+        UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) next_weights[i] = load(weights + 4 * ITEMS * i); \
+        weights += DEPTH * TILE_FILTERS; \
+        _Pragma("unroll 1") for (channel += DEPTH; channel >= channels; channel -= channels) \
+            if (++tap_x == window.width) tap_x = 0, tap_y++; \
+    }
+
+    FETCH();
+    for (uint side = 0; step < last_step; side ^= 1) {
+        UNROLLED(i, PIXEL_LOADS) {
+            local float *to = (local float *)pixels[side][row] + i * PIXELS_AT_ONCE + item / (DEPTH / 4);
+            to[0] = next_pixels[i].x, to[4 * PIXEL_PITCH] = next_pixels[i].y;
+            to[8 * PIXEL_PITCH] = next_pixels[i].z, to[12 * PIXEL_PITCH] = next_pixels[i].w;
+        }
+        UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) ((local vec *)filters[side])[i * ITEMS + item] = next_weights[i];
+        if (++step < last_step) FETCH();  // before the barrier, so that the compiler cannot move it past the products
+        barrier(CLK_LOCAL_MEM_FENCE);
+        DEPTH_LOOP(k, DEPTH) {
+            vec w[ITEM_FILTERS / 4];
+            UNROLLED(n, ITEM_FILTERS / 4) w[n] = filters[side][k][n * ITEMS_ACROSS + across];
+            UNROLLED(m, ITEM_PIXELS / 4) {
+                vec x = pixels[side][k][m * ITEMS_DOWN + down];
+                UNROLLED(n, ITEM_FILTERS / 4) {
+                    sums[n][4 * m] += x.x * w[n], sums[n][4 * m + 1] += x.y * w[n];
+                    sums[n][4 * m + 2] += x.z * w[n], sums[n][4 * m + 3] += x.w * w[n];
+                }
+            }
+        }
+    }
+
+    UNROLLED(m, ITEM_PIXELS / 4) UNROLLED(n, ITEM_FILTERS / 4) {
+        uint pixel = first_pixel + 4 * (m * ITEMS_DOWN + down);
+        uint filter = filter_tile * TILE_FILTERS + 4 * (n * ITEMS_ACROSS + across);
+        if (pixel < result.pixels && filter < result.filters) {
+#if SPLIT
+            UNROLLED(i, 4) if (pixel + i < result.pixels)
+                partial[((split * result.pixels + pixel + i) * result.filters + filter) / 4] = sums[n][4 * m + i];
+#else
+            filter += group * result.filters;
+            vec offset = bias[filter / 4], four[4];
+            UNROLLED(i, 4) four[i] = sums[n][4 * m + i] + offset;
+            write_four(arena, result, pixel, filter, four);
+#endif
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""Each backend turns a plan's stages into kernel launches; the engine runs them."""

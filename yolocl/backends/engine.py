@@ -1,0 +1,144 @@
+"""Runs a network on an OpenCL device: upload, resize, the backend's steps, decode."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from yolocl.backends.base import Backend, Step
+from yolocl.backends.decoding import CandidateList, bind_decoder
+from yolocl.backends.interface import Batch, Pending
+from yolocl.backends.upload import Upload
+from yolocl.backends.workspace import Workspace
+from yolocl.errors import DeviceError
+from yolocl.graph.cost import parameter_count
+from yolocl.graph.network import Floats, Network, Weights
+from yolocl.plan.planner import make_plan
+from yolocl.plan.stages import Tensor
+from yolocl.runtime.context import device_errors
+from yolocl.runtime.devices import check_process
+from yolocl.runtime.launch import Launch
+
+
+class _Slot(NamedTuple):
+    """What one batch in flight needs for itself. The arena is shared, since the queue runs in order."""
+
+    upload: Upload
+    candidates: CandidateList
+
+
+class DeviceEngine:
+    def __init__(self, backend: Backend, network: Network, weights: Weights, wanted: Sequence[int], batch: int) -> None:
+        self.backend, self.network, self.wanted = backend, network, wanted
+        self._device = backend.context.device
+        self._lock = threading.Lock()
+        self._free_slots: list[_Slot] = []
+        self._readers: dict[Tensor, tuple[Launch, cl.Buffer]] = {}
+        self.plan = make_plan(network, weights, wanted, backend.target)
+        self._check_memory(batch)
+        with device_errors(self._device):
+            self.queue, self._copies = backend.context.new_queue(), backend.context.new_queue()
+            self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.precision == "fp16")
+            self._kernels = backend.simple(self.workspace)
+            self.steps = self._build_steps()
+        self._launches = [launch for step in self.steps for launch in step.launches]
+
+    def _check_memory(self, batch: int) -> None:
+        values = sum(parameter_count(self.network, layer) for layer in self.network.layers)
+        size = (values + self.plan.image_stride * batch) * (2 if self.backend.precision == "fp16" else 4)
+        if size > self._device.memory:
+            raise DeviceError(
+                f"At batch {batch} this model needs at least {size / 2**20:,.0f} MiB, and {self._device.name} has "
+                f"{self._device.memory / 2**20:,.0f} MiB. Use a smaller batch or size."
+            )
+
+    def _build_steps(self) -> list[Step]:
+        steps = []
+        stages = self.plan.stages
+        with tqdm(total=len(stages), desc="Compiling", unit="stage", delay=3, leave=False, disable=None) as bar:
+            for step in self.backend.steps(stages, self.workspace):
+                steps.append(step)
+                bar.update(len(step.stages))
+        return steps
+
+    def separate_steps(self) -> list[Step]:
+        return [part for step in self.steps for part in self.backend.separate(step, self.workspace)]
+
+    def forward(self, batch: Batch) -> list[Floats]:
+        with self._exclusive():
+            slot = self._take_slot()
+            slot.upload.send(batch)
+            slot.upload.enqueue(self.queue)
+            self.enqueue_network(len(batch))
+            outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
+            self.backend.check(self.workspace)
+            self._free_slots.append(slot)
+        return outputs
+
+    def submit(self, batch: Batch, thresh: float) -> Pending:
+        def start() -> None:
+            slot.upload.enqueue(self.queue)
+            self.enqueue_network(slot.upload.images)
+            slot.candidates.enqueue(self._decoder, slot.upload.images, thresh)
+
+        def finish() -> NDArray[Any]:
+            check_process()
+            with device_errors(self._device):
+                while (found := slot.candidates.collect()) is None:
+                    with self._lock:
+                        start()
+                self.backend.check(self.workspace)
+            self._free_slots.append(slot)
+            return found
+
+        with self._exclusive():
+            slot = self._take_slot()
+            slot.upload.send(batch)
+            start()
+        return finish
+
+    def enqueue_network(self, images: int) -> None:
+        """From the input tensor to the outputs, all on the device."""
+        for launch in self._launches:
+            launch.enqueue(self.queue, images)
+
+    def read(self, tensors: Sequence[Tensor], images: int) -> list[Floats]:
+        """Wait for tensors, and fetch them as NCHW arrays."""
+        arrays = [np.empty((images, *tensor.shape), np.float32) for tensor in tensors]
+        copies = []
+        for tensor, array in zip(tensors, arrays, strict=True):
+            launch, planes = self._reader(tensor)
+            launch.enqueue(self.queue, images)
+            copies.append(cl.enqueue_copy(self.queue, array, planes, is_blocking=False))
+        self.queue.finish()
+        return arrays
+
+    def _reader(self, tensor: Tensor) -> tuple[Launch, cl.Buffer]:
+        if tensor not in self._readers:
+            planes = self.workspace.scratch("planes", 4 * tensor.shape.size * self.workspace.batch)
+            items = self._kernels.items(tensor, tensor.span // 4)
+            self._readers[tensor] = self._kernels.bind("transfer", "to_planes", items, tensor, planes), planes
+        return self._readers[tensor]
+
+    @cached_property
+    def _decoder(self) -> Launch:
+        return bind_decoder(self._kernels, self.network, self.plan.outputs)
+
+    def _take_slot(self) -> _Slot:
+        if self._free_slots:
+            return self._free_slots.pop()
+        return _Slot(Upload(self._kernels, self._copies), CandidateList(self._kernels))
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        check_process()
+        with self._lock, device_errors(self._device):
+            yield

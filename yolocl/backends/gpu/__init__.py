@@ -1,0 +1,1 @@
+"""Portable OpenCL C 1.2 kernels for GPUs of any vendor."""

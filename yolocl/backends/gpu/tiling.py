@@ -1,0 +1,136 @@
+"""The shapes that the convolution kernel comes in, and a guess at which is fastest for a stage."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from yolocl.backends import winograd
+from yolocl.backends.workspace import LARGEST_INDEX
+from yolocl.plan.stages import Conv
+from yolocl.plan.target import round_up
+from yolocl.runtime.devices import Device
+
+VECTOR = 4
+
+
+class Tile(NamedTuple):
+    pixels: int
+    filters: int
+    item_pixels: int
+    item_filters: int
+    depth: int
+
+    @property
+    def items(self) -> int:
+        return self.pixels // self.item_pixels * (self.filters // self.item_filters)
+
+    @property
+    def local_bytes(self) -> int:
+        return 2 * self.depth * (self.pixels + 4 + self.filters) * 4
+
+
+class Tiling(NamedTuple):
+    tile: Tile
+    splits: int = 1
+    winograd: bool = False
+
+    @property
+    def choice(self) -> tuple[int, ...]:
+        return *self.tile, self.splits, int(self.winograd)
+
+    @classmethod
+    def of(cls, choice: tuple[int, ...]) -> Tiling:
+        return cls(Tile(*choice[:5]), choice[5], bool(choice[6]))
+
+
+# Each tile's share of the best rate, on a full device. The last ones are for devices with very small groups.
+TILE_SPEEDS = {
+    Tile(128, 128, 8, 8, 16): 1.0,
+    Tile(128, 128, 8, 8, 8): 0.95,
+    Tile(128, 64, 8, 8, 16): 0.95,
+    Tile(128, 64, 8, 8, 8): 0.9,
+    Tile(64, 128, 8, 8, 16): 0.95,
+    Tile(64, 64, 8, 4, 16): 0.8,
+    Tile(64, 64, 4, 4, 16): 0.65,
+    Tile(128, 32, 8, 4, 8): 0.7,
+    Tile(128, 16, 4, 4, 8): 0.45,
+    Tile(32, 64, 4, 4, 16): 0.6,
+    Tile(16, 64, 4, 4, 16): 0.45,
+    Tile(32, 32, 4, 4, 8): 0.4,
+    Tile(16, 16, 4, 4, 8): 0.15,
+    Tile(4, 4, 4, 4, 4): 0.01,
+}
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+
+# Costs are in the time that one compute unit takes for a multiply-add, at its best rate.
+_LAUNCH = 600_000
+_TILE_OVERHEAD = 40  # rows of depth that a tile's start and end are worth
+_VALUE_MOVED = 35  # a float to or from global memory
+_ITEMS_TO_FILL_A_UNIT = 384
+
+
+class Product(NamedTuple):
+    """The matrix products behind a stage."""
+
+    pixels: int  # of one image
+    filters: int  # of one group, as is depth
+    depth: int
+    groups: int
+
+
+def padded_channels(conv: Conv) -> tuple[int, int]:
+    """The channels and the filters of one group, in whole vectors."""
+    return round_up(conv.depth, VECTOR), round_up(conv.shape.channels // conv.groups, VECTOR)
+
+
+def winograd_tiles(conv: Conv) -> tuple[int, int]:
+    """Tiles across, and in all."""
+    across, down = (-(-side // winograd.TILE) for side in (conv.shape.width, conv.shape.height))
+    return across, across * down
+
+
+def product_of(conv: Conv, with_winograd: bool) -> Product:
+    channels, filters = padded_channels(conv)
+    if with_winograd:
+        return Product(winograd_tiles(conv)[1], filters, channels, winograd.POSITIONS)
+    return Product(conv.shape.pixels, filters, channels * conv.window.taps, conv.groups)
+
+
+def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device, half: bool) -> list[Tiling]:
+    room = min(device.largest_buffer, device.memory // 16, LARGEST_INDEX) // 4  # floats in a scratch buffer
+    direct, transformed = product_of(conv, False), product_of(conv, True)
+    found = [
+        Tiling(tile, splits)
+        for tile in tiles
+        for splits in _SPLITS
+        if splits == 1
+        or (
+            conv.groups == 1
+            and splits * 32 <= direct.depth
+            and splits * batch * direct.pixels * direct.filters <= min(room, device.compute_units * 2**17)
+        )
+    ]
+    widest = max(transformed.depth, transformed.filters)
+    largest = winograd.POSITIONS * max(batch * transformed.pixels * widest, transformed.depth * transformed.filters)
+    if not half and winograd.applies(conv) and conv.depth >= 16 and largest <= room:
+        found += [Tiling(tile, winograd=True) for tile in tiles]
+    products = {False: direct, True: transformed}
+    return sorted(found, key=lambda tiling: _cost(tiling, products[tiling.winograd], batch, device.compute_units))
+
+
+def _cost(tiling: Tiling, product: Product, batch: int, units: int) -> float:
+    tile, pixels = tiling.tile, product.pixels * batch
+    work_groups = -(-pixels // tile.pixels) * -(-product.filters // tile.filters) * product.groups * tiling.splits
+    per_unit = -(-work_groups // units)
+    filled = min(1.0, per_unit * tile.items / _ITEMS_TO_FILL_A_UNIT) ** 0.5
+    depth = round_up(-(-product.depth // tiling.splits), tile.depth) + _TILE_OVERHEAD
+    cost: float = per_unit * tile.pixels * tile.filters * depth / (TILE_SPEEDS[tile] * filled)
+    moved = _VALUE_MOVED / units
+    if tiling.splits > 1:
+        cost += _LAUNCH + moved * pixels * product.filters * tiling.splits
+    if tiling.winograd:
+        weights = moved * product.groups * product.depth * product.filters
+        cost = (
+            max(cost, weights) + 2 * _LAUNCH + 2 * moved * product.groups * pixels * (product.depth + product.filters)
+        )
+    return cost
