@@ -1,0 +1,50 @@
+"""Checks on what callers pass to the Python interface."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from yolocl.errors import InputError
+from yolocl.graph.layers import Shape
+from yolocl.graph.network import Floats
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not isinstance(value, float | Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> Any:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+def width_and_height(name: str, value: Any, most: int) -> tuple[int, int]:
+    """A pair, or one number for a square."""
+    pair = (value, value) if isinstance(value, Integral) else value
+    if not isinstance(pair, tuple | list | np.ndarray) or np.shape(np.array(pair, object)) != (2,):
+        raise InputError(f"{name} must be (width, height), not {value!r}")
+    return whole_number(f"{name}'s width", pair[0], 1, most), whole_number(f"{name}'s height", pair[1], 1, most)
+
+
+def input_tensor(x: Any, shape: Shape, *, batched: bool) -> Floats:
+    """A contiguous float32 [N, C, H, W], from that or from [C, H, W]."""
+    expected = f"[{'N, ' if batched else ''}{shape.channels}, {shape.height}, {shape.width}]"
+    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":
+        given = f"{x.dtype}" if isinstance(x, np.ndarray) else type(x).__name__
+        raise InputError(f"x must be a float32 array {expected}, not {given}. For uint8 images, use detect.")
+    if x.shape[int(batched) :] != shape:
+        raise InputError(f"x must have the shape {expected}, not {list(x.shape)}")
+    return np.ascontiguousarray(x if batched else x[None], np.float32)

@@ -1,0 +1,111 @@
+"""From a model's files to a Model on a device."""
+
+from __future__ import annotations
+
+import warnings
+
+from yolocl import arguments
+from yolocl.backends.base import Backend
+from yolocl.backends.registry import open_backend
+from yolocl.darknet.cfg import read_cfg
+from yolocl.darknet.names import read_names
+from yolocl.darknet.weights import read_weights
+from yolocl.errors import InputError, YoloclWarning
+from yolocl.graph.network import Network
+from yolocl.graph.random_weights import random_weights
+from yolocl.limits import MAX_BATCH, MAX_SIDE
+from yolocl.model import Model
+from yolocl.model_files import ModelFiles, PathArgument, locate
+from yolocl.runner import Runner
+from yolocl.runtime.choice import choose_device, requested_device
+from yolocl.runtime.context import context_for, device_errors
+
+_MOST_THREADS = 4096
+
+
+def load(
+    model: PathArgument | None = None,
+    weights: PathArgument | None = None,
+    names: PathArgument | None = None,
+    *,
+    data: PathArgument | None = None,
+    size: tuple[int, int] | int | None = None,
+    device: str | int | None = None,
+    backend: str | None = None,
+    precision: str = "fp32",
+    batch: int = 1,
+    resize: str = "darknet",
+    threads: int | None = None,
+) -> Model:
+    """Load a zoo model by name (by default yolov4-tiny), or a cfg with its weights.
+
+    Args:
+        model: a zoo name or a .cfg file. With only `weights`, the cfg and names beside them are used.
+        weights: a .weights file.
+        names: a .names file. Without one, classes are named by their numbers.
+        data: a .data file that points to the names.
+        size: the (width, height) of the network's input, in place of the cfg's.
+        device: "gpu", "cpu", an index, part of a name, or "reference". By default YOLOCL_DEVICE, or the fastest.
+        backend: the family of kernels. By default the one that suits the device.
+        precision: "fp32", which gives Darknet's results, or "fp16".
+        batch: how many images run together.
+        resize: "darknet", or "opencv" for cv2.resize on the host.
+        threads: the most cores to use on a CPU.
+    """
+    files = locate(model, weights, names, data)
+    return open_model(
+        files,
+        size=size,
+        device=device,
+        backend=backend,
+        precision=precision,
+        batch=batch,
+        resize=resize,
+        threads=threads,
+    )
+
+
+def open_model(
+    files: ModelFiles,
+    *,
+    size: tuple[int, int] | int | None = None,
+    device: str | int | None = None,
+    backend: str | None = None,
+    precision: str = "fp32",
+    batch: int = 1,
+    resize: str = "darknet",
+    threads: int | None = None,
+) -> Model:
+    """As `load`, but without a weights file the weights are random."""
+    batch = arguments.whole_number("batch", batch, 1, MAX_BATCH)
+    opencv_resize = arguments.one_of("resize", resize, ("darknet", "opencv")) == "opencv"
+    cfg = read_cfg(files.cfg, None if size is None else arguments.width_and_height("size", size, MAX_SIDE))
+    names = _class_names(files, cfg.network)
+    values = read_weights(files.weights, cfg) if files.weights else random_weights(cfg.network)
+    runner = Runner(cfg.network, values, _backend(device, backend, precision, threads), batch)
+    runner.engine()  # compiles now, so that the first call is as quick as the rest
+    return Model(files.name, names, runner, opencv_resize)
+
+
+def _backend(device: str | int | None, name: str | None, precision: str, threads: int | None) -> Backend | None:
+    if threads is not None:
+        threads = arguments.whole_number("threads", threads, 1, _MOST_THREADS)
+    if requested_device(device) == "reference":
+        if name not in (None, "reference") or precision != "fp32":
+            raise InputError("The reference runs in fp32 and has no backends. Choose an OpenCL device.")
+        return None
+    chosen = choose_device(device)
+    with device_errors(chosen):
+        return open_backend(context_for(chosen, threads), name, precision)
+
+
+def _class_names(files: ModelFiles, network: Network) -> list[str]:
+    """One for each class of a detector or classifier. A network that gives a map has none."""
+    last = network.layers[-1].shape
+    classes = max((head.classes for head in network.heads), default=last.channels if last.pixels == 1 else 0)
+    names = read_names(files.names) if files.names else []
+    if files.names and classes and len(names) != classes:
+        outcome = "the rest are named by their numbers" if len(names) < classes else "the extra names are not used"
+        message = f"{files.names} has {len(names)} names, and {files.cfg.name} has {classes} classes: {outcome}"
+        warnings.warn(message, YoloclWarning, stacklevel=4)
+    return [*names[:classes], *map(str, range(len(names), classes))]

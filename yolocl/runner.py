@@ -1,0 +1,58 @@
+"""A loaded network behind a Model: its files' contents, its device, and an engine for each set of outputs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from yolocl.backends.base import Backend
+from yolocl.backends.engine import DeviceEngine
+from yolocl.backends.interface import Engine
+from yolocl.backends.reference import ReferenceEngine
+from yolocl.errors import InputError
+from yolocl.graph.network import Network, Weights
+from yolocl.runtime.devices import check_process
+
+
+@dataclass
+class Runner:
+    network: Network
+    weights: Weights
+    backend: Backend | None  # None for the NumPy reference
+    batch: int
+    _engines: dict[tuple[int, ...], Engine] = field(default_factory=dict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+    _closed: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        self._usual = tuple(self.network.outputs)
+
+    def engine(self, wanted: Sequence[int] | None = None) -> Engine:
+        """The usual engine, or one for other layers. Of those, only the latest is kept: each holds the weights."""
+        key = self._usual if wanted is None else tuple(wanted)
+        if self.backend:
+            check_process()
+        with self._lock:
+            if self._closed:
+                raise InputError("This model is closed. Load it again to use it.")
+            if key not in self._engines:
+                self._engines = {kept: engine for kept, engine in self._engines.items() if kept == self._usual}
+                self._engines[key] = self._make_engine(key)
+            return self._engines[key]
+
+    def device_engine(self, purpose: str) -> DeviceEngine:
+        engine = self.engine()
+        if not isinstance(engine, DeviceEngine):
+            raise InputError(f"{purpose} needs an OpenCL device, not the reference. Choose one with --device.")
+        return engine
+
+    def _make_engine(self, wanted: tuple[int, ...]) -> Engine:
+        if self.backend is None:
+            return ReferenceEngine(self.network, self.weights, wanted)
+        return DeviceEngine(self.backend, self.network, self.weights, wanted, self.batch)
+
+    def close(self) -> None:
+        """Device memory is freed at once, or when calls that are under way have ended."""
+        with self._lock:
+            self._closed, self._engines, self.weights = True, {}, {}
