@@ -91,11 +91,14 @@ def ensure_device() -> bool:
     say("no OpenCL device works yet")
     if apt_install("pocl-opencl-icd", "binutils") and works(FIND_DEVICE):
         return True
-    if has_cpu_extra():
-        say("installing the cpu extra into the environment: Intel's OpenCL runtime (1.2 GB, under Intel's licence)")
-        install("cpu")
-        return works(FIND_DEVICE)
-    return False
+    if not has_cpu_extra():
+        return False
+    if sys.platform == "linux" and " " in str(VENV.resolve()):
+        say(f"Intel's OpenCL runtime cannot work from {VENV}; set YOLOCL_VENV to a folder whose path has no space")
+        return False
+    say("installing the cpu extra into the environment: Intel's OpenCL runtime (1.2 GB, under Intel's licence)")
+    install("cpu")
+    return works(FIND_DEVICE)
 
 
 def set_up(extra: str | None) -> None:

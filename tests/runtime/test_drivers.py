@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -37,6 +38,13 @@ def test_a_single_chosen_driver_stays_alone(prefix):
     assert os.environ["OCL_ICD_FILENAMES"] == "theirs.so"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the fault is in the Linux runtime")
+def test_the_hint_explains_a_runtime_in_a_path_with_a_space(prefix, monkeypatch):
+    install_runtime(prefix / "my env")
+    monkeypatch.setattr(drivers.sysconfig, "get_path", lambda name: str(prefix / "my env"))
+    assert "no space" in drivers.install_hint()
+
+
 @pytest.mark.parametrize(
     ("system", "machine", "manager", "wanted", "unwanted"),
     [
@@ -46,7 +54,7 @@ def test_a_single_chosen_driver_stays_alone(prefix):
         ("darwin", "arm64", None, "macOS", "intel"),
     ],
 )
-def test_the_hint_suits_the_system(monkeypatch, system, machine, manager, wanted, unwanted):
+def test_the_hint_suits_the_system(prefix, monkeypatch, system, machine, manager, wanted, unwanted):
     with monkeypatch.context() as patch:
         patch.setattr(drivers.sys, "platform", system)
         patch.setattr(drivers.platform, "machine", lambda: machine)

@@ -30,9 +30,7 @@ def register_pip_runtimes() -> None:
     """
     if Path(os.environ.get("OCL_ICD_VENDORS", "")).suffix in (".icd", ".so"):
         return  # the user asked for one driver alone
-    candidates = (Path(root, _INTEL_RUNTIME) for root in (sysconfig.get_path("data"), site.getuserbase()))
-    library = next(filter(os.path.isfile, candidates), None)
-    if library is not None:
+    if library := _intel_runtime():
         _append_to_variable("OCL_ICD_FILENAMES", library)
         if sys.platform == "win32":
             _append_to_variable("PATH", library.parent)  # for the DLLs that it loads
@@ -42,6 +40,9 @@ def install_hint() -> str:
     """One line that says how to get an OpenCL driver on this system."""
     if sys.platform == "darwin":
         return "macOS has OpenCL built in, but a virtual machine may lack it; then install PoCL from conda-forge."
+    library = _intel_runtime()
+    if sys.platform == "linux" and library and " " in str(library.resolve()):  # it cuts its own path at the space
+        return f"Intel's runtime cannot work from {library.parent}: install it in a folder whose path has no space."
     ways = []
     if sys.platform != "win32":
         commands = (command for manager, command in _POCL_COMMANDS.items() if shutil.which(manager))
@@ -50,6 +51,11 @@ def install_hint() -> str:
         ways.append(f"run `{_CPU_EXTRA}`")
     for_cpu = f"For the CPU, {' or '.join(ways)}. " if ways else ""
     return f"{for_cpu}For a GPU, install its maker's driver with OpenCL."
+
+
+def _intel_runtime() -> Path | None:
+    candidates = (Path(root, _INTEL_RUNTIME) for root in (sysconfig.get_path("data"), site.getuserbase()))
+    return next(filter(os.path.isfile, candidates), None)
 
 
 def _append_to_variable(name: str, path: Path) -> None:
