@@ -30,11 +30,11 @@ _MAX_PAIRS = 1 << 13  # (box, node) pairs expanded at once, which bounds the mem
 def suppress(
     boxes: NDArray[Any], scores: NDArray[Any], class_ids: NDArray[Any], threshold: float, kind: NmsKind, beta: float
 ) -> Indices:
-    """The ascending indices of the rows that survive. A threshold of 0 keeps all, as in Darknet.
+    """The ascending indices of the rows that survive. A threshold of 0 keeps all, as in Darknet; so does 1.
 
     `boxes` holds centre x, centre y, width and height. The rows must already be in order of falling `scores`.
     """
-    if len(scores) < 2 or threshold <= 0:
+    if len(scores) < 2 or not 0 < threshold < 1:
         return np.arange(len(scores))
     exponent = None if kind == "default" else _GREEDY_EXPONENT if kind == "greedynms" else beta
     if len(scores) <= _FEW:

@@ -1,5 +1,7 @@
 """The reference gives what Darknet gives."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,23 @@ def test_synthetic_case(case, tmp_path):
         case.check_rows(detections, rows_of_candidates(network, candidates, detections))
         if detections["cfg_nms"]:
             assert network.heads[-1].nms_kind == detections["nms"]
+
+
+@pytest.mark.parametrize("case", [case for case in cases("real") if case.id != "yolov4-tiny"])  # it has no weights here
+def test_trained_model(case, tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    network, weights = case.load(tmp_path)
+
+    @functools.cache
+    def head_inputs(image, letterboxed):
+        rgb = cv2.imread(str(case.path.parent / image))[:, :, ::-1].transpose(2, 0, 1) / np.float32(255)
+        x = (letterbox if letterboxed else resize)(rgb, *case.size)
+        return reference.run(network, weights, x[None], network.outputs)
+
+    case.check_outputs(dict(zip(network.outputs, head_inputs(case.spec["input"]["image"], False), strict=True)))
+    for detections in case.spec["detections"]:
+        candidates = decode(network, head_inputs(detections["image"], detections["letterbox"]), detections["thresh"])
+        case.check_rows(detections, rows_of_candidates(network, candidates, detections))
 
 
 @needs_shared

@@ -12,11 +12,11 @@ from pathlib import Path
 from yolocl.darknet import head_sections, layer_sections, window_sections
 from yolocl.darknet.files import PathLike, read_lines
 from yolocl.darknet.lexer import split_sections
-from yolocl.darknet.sections import MAX_WARNINGS, Section, Source
+from yolocl.darknet.sections import Section, Source
 from yolocl.darknet.site import Site, SizeError, describe
 from yolocl.darknet.storage import STORAGE_KEYS, Storage, read_storage
 from yolocl.darknet.vocabulary import TRAINING_KEYS, TRAINING_SECTIONS, UNIMPLEMENTED_KEYS
-from yolocl.errors import ModelError
+from yolocl.errors import InputError, ModelError
 from yolocl.graph.layers import Layer, Shape
 from yolocl.graph.network import Network
 from yolocl.limits import MAX_CFG_BYTES, MAX_CHANNELS, MAX_LAYERS, MAX_SIDE, MAX_TENSOR_SIZE
@@ -48,6 +48,8 @@ _READERS: dict[str, Callable[[Site], Layer]] = {
     "region": head_sections.region,
     "detection": head_sections.detection,
 }
+_QUIET_KEYS = TRAINING_KEYS | STORAGE_KEYS
+_MAX_KEYS_EXAMINED = 200  # in one section
 _SIZE_STEPS = (2, 4, 8, 16, 32, 64, 128, 256)
 
 
@@ -72,14 +74,14 @@ def read_cfg(path: PathLike, size: tuple[int, int] | None = None) -> Cfg:
     try:
         _read_layers(site)
     except SizeError as error:
-        raise ModelError(f"{error}\n{_advise_on_size(site)}") from None
+        raise ModelError(f"{error}\n{_advise_on_size(site, written_size)}") from None
     network = Network(input_shape, tuple(site.layers), letterbox)
     return Cfg(source.path, network, read_storage(network, sections), written_size)
 
 
 def _checked_size(path: Path, size: tuple[int, int]) -> tuple[int, int]:
     if len(size) != 2 or not all(isinstance(side, Integral) and 1 <= int(side) <= MAX_SIDE for side in size):
-        raise ModelError(
+        raise InputError(
             f"{path}: cannot run at size {size}; give a width and a height from 1 to the limit of {MAX_SIDE:,}"
         )
     return int(size[0]), int(size[1])
@@ -109,17 +111,15 @@ def _read_layers(site: Site) -> None:
 def _report_unused_keys(section: Section) -> None:
     if section.name in TRAINING_SECTIONS or not section.source.warnings_left:
         return
-    for option in section.unused()[:MAX_WARNINGS]:
-        key = option.key[:40].lower()
-        if key in TRAINING_KEYS or key in STORAGE_KEYS:
-            continue
-        close = difflib.get_close_matches(key, section.asked, n=1, cutoff=0.75)
+    unknown = [option for option in section.unused() if option.key.lower() not in _QUIET_KEYS]
+    for option in unknown[:_MAX_KEYS_EXAMINED]:
+        close = difflib.get_close_matches(option.key[:40].lower(), section.asked, n=1, cutoff=0.75)
         if close or section.name != "net":  # [net] has no end of training keys
             advice = f"; did you mean {close[0]}?" if close else ""
             section.source.warn(option.line, f"{option} means nothing in [{section.name}], and is ignored{advice}")
 
 
-def _advise_on_size(failed: Site) -> str:
+def _advise_on_size(failed: Site, written_size: tuple[int, int]) -> str:
     """Names the nearest input sizes, below and above, at which the layers fit together."""
     channels, height, width = failed.input_shape
     failed.section.source.warnings_left = 0
@@ -140,6 +140,8 @@ def _advise_on_size(failed: Site) -> str:
     below = ((width // step * step, height // step * step) for step in _SIZE_STEPS)
     above = ((-(-width // step) * step, -(-height // step) * step) for step in _SIZE_STEPS)
     found = [size for sizes in (below, above) if (size := next(filter(works, sizes), None))]
+    if not found and works(written_size):
+        return f"The input is {width}x{height}; the cfg's own size, {written_size[0]}x{written_size[1]}, works."
     if not found:
         return f"No size near {width}x{height} cures that: check the layer's keys and the strides before it."
     nearest = "sizes that work are" if len(found) == 2 else "size that works is"

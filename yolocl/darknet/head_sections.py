@@ -23,9 +23,7 @@ def yolo(site: Site) -> Layer:
     classes = section.integer("classes", 20, 1, MAX_CHANNELS)
     count = section.integer("num", 1, 1, MAX_ANCHORS)
     mask = section.integers("mask", MAX_ANCHORS) or list(range(count))
-    for slot in mask:
-        if not 0 <= slot < count:
-            raise site.error("mask", f"has anchor {slot} in its mask, but num={count} allows only 0 to {count - 1}")
+    _check_mask(site, mask, count)
     _check_channels(site, len(mask), classes, 9 if gaussian else 5)
     beta = section.real("beta_nms", 0.6)
     if beta < 0:
@@ -81,6 +79,16 @@ def detection(site: Site) -> Layer:
         sqrt=section.flag("sqrt"),
         softmax=section.flag("softmax"),
     )
+
+
+def _check_mask(site: Site, mask: list[int], count: int) -> None:
+    outside = next((slot for slot in mask if not 0 <= slot < count), None)
+    if outside is None:
+        return
+    listed = len(site.section.reals("anchors", 2 * MAX_ANCHORS)) // 2
+    if min(mask) < 0 or max(mask) >= listed:
+        raise site.error("mask", f"has anchor {outside} in its mask, but num={count} allows only 0 to {count - 1}")
+    site.section.warn("num", f"num={count} is read as {listed}, the number of anchors, since the mask needs them")
 
 
 def _check_channels(site: Site, slots: int, classes: int, box_fields: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 
-from yolocl.darknet.files import excerpt
+from yolocl.darknet.files import UNDECODABLE, excerpt
 from yolocl.darknet.sections import Option, Section, Source
 from yolocl.darknet.vocabulary import ALIASES, RECURRENT_SECTIONS, SECTIONS, UNSUPPORTED_SECTIONS
 from yolocl.errors import ModelError
@@ -30,6 +30,8 @@ def split_sections(source: Source, lines: list[str]) -> list[Section]:
         text = _PASTED_DASHES.sub("-", _PASTED_BLANKS.sub("", darknet_text))
         if not text or text[0] in "#;":
             continue
+        if sections and UNDECODABLE in re.split("[#;]", text, maxsplit=1)[0]:
+            raise source.error(number, f"{excerpt(line.strip())} has a byte that is not UTF-8; retype the line")
         if not pasted and text.partition("#")[0] != darknet_text.partition("#")[0]:
             pasted = True
             source.warn(number, "no-break spaces or typographic dashes, here and below, are read as plain ones")

@@ -23,6 +23,8 @@ def read_names(path: PathLike) -> list[str]:
         raise ModelError(f"{path} is a cfg file, not a names file; check the order of the arguments")
     if {"classes", "names"} <= {name.partition("=")[0].strip() for name in names[:100] if "=" in name}:
         raise ModelError(f"{path} is a .data file, not a names file; pass it as --data, or give the file it names")
+    if any(line.startswith("names:") for line in lines):
+        raise ModelError(f"{path} is a YAML description of a data set, not a names file; write one class on each line")
     if "" in names:
         warn(
             f"{path}, line {names.index('') + 1}: a blank line counts as a class, as in Darknet; delete it if it is not"

@@ -15,7 +15,7 @@ MAX_WARNINGS = 20  # for one file
 # The prefixes that C's atoi and atof take.
 _INTEGER = re.compile(r"([+-]?[0-9]+)(\.0*(?![0-9]))?")
 _REAL = re.compile(r"([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)")
-_COMMENT = re.compile("[#;]")
+_COMMENT = re.compile("#|;(?![-0-9])")  # a semicolon before a number was meant as a comma
 _LARGEST_NUMBER = 2.0**31
 
 

@@ -17,7 +17,7 @@ STORAGE_KEYS = frozenset({"flipped", "share_index", "dontload", "dontloadscales"
 class Storage:
     shapes: ParameterShapes
     flipped: bool = False  # the kernel is stored transposed
-    share_index: int | None = None  # the layer whose values this one uses
+    share_index: int | None = None  # the layer whose values, and batch norm if any, this one uses
     dontload: bool = False
     dontloadscales: bool = False
 
@@ -59,10 +59,10 @@ def _shared_layer(layer: Layer, section: Section, shapes: ParameterShapes, earli
         return None
     index = section.integer("share_index", 0, -MAX_LAYERS, MAX_LAYERS)
     index += layer.index if index < 0 else 0
-    if index not in earlier or earlier[index].shapes != shapes:
+    if index not in earlier or earlier[index].shapes.kernel != shapes.kernel:
         raise section.error(
             "share_index",
             f"layer {layer.index} cannot share the weights of layer {index}, which must be an earlier convolution "
-            "with the same filters, size, inputs and batch_normalize",
+            "with the same filters, size and inputs",
         )
     return index

@@ -29,7 +29,7 @@ TRAINING_SECTIONS = _words("dropout cost contrastive")
 
 # Keys of layers that leave inference as it is.
 TRAINING_KEYS = _words("""
-    absolute angle assisted_excitation bias_match binary burnin_update class_scale clip cls_normalizer coord_scale
+    absolute angle assisted_excitation beta1 bias_match binary burnin_update class_scale clip cls_normalizer coord_scale
     counters_per_class delta_normalizer dets_for_show dets_for_track dont_update dontsave dot embedding_layer exposure
     flip focal_loss forced grad_centr ignore_thresh iou_loss iou_normalizer iou_thresh iou_thresh_kind jitter
     label_smooth_eps learning_rate log map mask_scale max max_delta noloss noobject_scale obj_normalizer object_scale

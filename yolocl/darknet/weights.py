@@ -58,6 +58,8 @@ def read_weights(path: PathLike, cfg: Cfg) -> Weights:
                 f"{path}: {_name(layer)} has NaN or infinite weights; "
                 "training diverged or the file is damaged, so use an earlier checkpoint"
             )
+        if not values.size and not block.any():
+            warn(f"{path}: {_name(layer)}, the last in the file, is all zeros; is the download complete?")
         weights[index] = _split(block, layer, storage, transposed)
         if (norm := weights[index].norm) and norm.variance.min() <= -BATCH_NORM_EPSILON:
             raise ModelError(

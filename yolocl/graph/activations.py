@@ -8,6 +8,8 @@ import numpy as np
 
 from yolocl.graph.network import Floats
 
+Activate = Callable[[Floats], Floats]
+
 _NORMALIZE_EPSILON = 1e-4
 
 
@@ -50,6 +52,13 @@ def _clamped(low: float, high: float, outer_slope: float, slope: float = 1, offs
     return activate
 
 
+def _elu(gain: float, depth: float) -> Activate:
+    def activate(x: Floats) -> Floats:
+        return np.asarray(gain * (np.maximum(x, 0) + depth * np.expm1(np.minimum(x, 0))), np.float32)
+
+    return activate
+
+
 def _normalized(x: Floats, epsilon: float | Floats = _NORMALIZE_EPSILON) -> Floats:
     result: Floats = x / (x.sum(axis=0) + epsilon)
     return result
@@ -60,8 +69,6 @@ def _normalize_softmax(x: Floats) -> Floats:
     shift = np.maximum(x.max(axis=0), 0)
     return _normalized(np.exp(x - shift), _NORMALIZE_EPSILON * np.exp(-shift))
 
-
-Activate = Callable[[Floats], Floats]
 
 ACTIVATIONS: dict[str, Activate] = {
     "linear": lambda x: x,
@@ -81,8 +88,8 @@ ACTIVATIONS: dict[str, Activate] = {
     "mish": _mish,
     "hard_mish": _hard_mish,
     "gelu": _gelu,
-    "elu": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
-    "selu": lambda x: 1.0507 * (np.maximum(x, 0) + 1.6732 * np.expm1(np.minimum(x, 0))),
+    "elu": _elu(gain=1, depth=1),
+    "selu": _elu(gain=1.0507, depth=1.6732),
     "normalize_channels": lambda x: _normalized(np.maximum(x, 0)),
     "normalize_channels_softmax": _normalize_softmax,
     "normalize_channels_softmax_maxval": lambda x: _normalized(np.exp(x - x.max(axis=0))),

@@ -14,8 +14,8 @@ def softmax(x: Floats, tree: Tree | None = None) -> Floats:
     runs = np.array(tree.sibling_runs if tree else [(0, x.shape[-1])])
     starts, lengths = runs[:, 0], runs[:, 1] - runs[:, 0]
     powers = np.exp(x - np.maximum.reduceat(x, starts, axis=-1).repeat(lengths, axis=-1))
-    result: Floats = powers / np.add.reduceat(powers, starts, axis=-1).repeat(lengths, axis=-1)
-    return result
+    sums = np.add.reduceat(powers, starts, axis=-1, dtype=np.float64).repeat(lengths, axis=-1)
+    return np.asarray(powers / sums, np.float32)
 
 
 def path_products(conditional: Floats, tree: Tree) -> Floats:

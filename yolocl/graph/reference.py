@@ -126,7 +126,7 @@ def _untrained(layer: Layer, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
             blocks = x.reshape(channels, height, layer.stride, width, layer.stride)
             return np.asarray(blocks.sum(axis=(2, 4)) * layer.scale)
         case Upsample():
-            return (x * layer.scale).repeat(layer.stride, axis=1).repeat(layer.stride, axis=2)
+            return np.asarray(x * layer.scale).repeat(layer.stride, axis=1).repeat(layer.stride, axis=2)
         case Reorg():
             return _reorg(layer, x)
         case Crop():
