@@ -103,9 +103,10 @@ def ensure_device() -> bool:
 
 def set_up(extra: str | None) -> None:
     """Does nothing if it has already succeeded for this checkout and this setup.cfg."""
-    stamp = VENV / f"yolocl-{extra or 'run'}.stamp"
-    wanted = hashlib.sha256(os.fsencode(ROOT) + (ROOT / "setup.cfg").read_bytes()).hexdigest()
-    if Path(PYTHON).exists() and stamp.exists() and stamp.read_text() == wanted:
+    stamp = VENV / "yolocl.stamp"
+    digest = hashlib.sha256(os.fsencode(ROOT) + (ROOT / "setup.cfg").read_bytes()).hexdigest()
+    wanted = f"{digest} {extra or ''}"  # a set-up with an extra also serves for none
+    if Path(PYTHON).exists() and stamp.exists() and stamp.read_text().startswith(wanted):
         return
     ensure_environment()
     say(f"installing yolocl and its dependencies{', with the test tools' if extra else ''}")

@@ -60,6 +60,12 @@ def test_only_what_is_missing_is_installed_and_only_once(machine, capsys, state,
     assert capsys.readouterr() == ("", "")
 
 
+def test_the_test_tools_are_added_once(machine):
+    for extra in (None, "dev", None, "dev"):
+        bootstrap.set_up(extra)
+    assert machine.installed == [".", ".[dev]"]
+
+
 def test_the_cpu_extra_leaves_a_working_opencv(machine):
     machine.driver = machine.root = machine.desktop = False
     bootstrap.set_up(None)
