@@ -1,6 +1,7 @@
 """Limits on what yolocl accepts, well above real use. Past one comes a refusal, before anything is allocated."""
 
-MAX_CFG_BYTES = 2 << 20  # also for .data files; the largest stock cfg has 30 KB
+MAX_CFG_BYTES = 2 << 20  # also for .data files; stock cfgs have up to a few dozen KB
+MAX_CFG_LINES = 200_000
 MAX_NAMES_BYTES = 8 << 20  # also for tree files
 MAX_LAYERS = 10_000
 MAX_LAYER_INPUTS = 256  # of one route or shortcut

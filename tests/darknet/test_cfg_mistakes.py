@@ -30,7 +30,7 @@ def refusal(read, *arguments, **options):
         ("person\ncar\n", "line 1: a Darknet cfg starts with [net], but this starts with 'person'"),
         ("[net]\nwidth=8\nheight=8\nchannels=3\n", "no layers"),
         ("[net]\nwidth=8\nchannels=3\n[conv]\n", "line 1: [net] needs height"),
-        ("[net]\nwidth=8\nheight=8\nchannels=0\n[conv]\n", "line 4: [net] needs channels"),
+        ("[net]\nwidth=8\nheight=8\nchannels=0\n[conv]\n", "line 4: 'channels=0' must be"),
         (cfg_text("[conv]").encode() + b"filters\xa0=3", "line 6: 'filters\ufffd=3' has a byte that is not UTF-8"),
     ],
 )
@@ -160,6 +160,7 @@ def test_impossible_size(size, tmp_path):
 
 PAST_LIMITS = {
     "bytes": cfg_text("[conv]") + "#" * limits.MAX_CFG_BYTES,
+    "lines": cfg_text("[conv]") + "x\n" * limits.MAX_CFG_LINES,
     "layers": cfg_text("[conv] " * (limits.MAX_LAYERS + 1)),
     "side": cfg_text("[conv]", width=10**6),
     "input": cfg_text("[conv]", width=limits.MAX_SIDE, height=limits.MAX_SIDE),
@@ -176,16 +177,20 @@ PAST_LIMITS = {
 
 @pytest.mark.parametrize("limit", PAST_LIMITS)
 def test_past_a_limit_comes_a_quick_refusal_without_allocation(limit, tmp_path):
+    start = time.process_time()
+    assert "limit of" in refusal(read_text, tmp_path, PAST_LIMITS[limit])
+    assert time.process_time() - start < 2
     tracemalloc.start()
     try:
-        start = time.process_time()
-        message = refusal(read_text, tmp_path, PAST_LIMITS[limit])
-        seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+        refusal(read_text, tmp_path, PAST_LIMITS[limit])
+        assert tracemalloc.get_traced_memory()[1] < 30e6
     finally:
         tracemalloc.stop()
-    assert "limit of" in message
-    assert seconds < 2
-    assert peak < 30e6
+
+
+def test_search_for_a_size_gives_up_on_a_huge_cfg(tmp_path):
+    layers = "[conv] " + f"[shortcut] from={'0,' * 200} " * 1300 + "[max] stride=2 [upsample] [route] layers=-1,0"
+    assert refusal(read_layers, tmp_path, layers, width=33).endswith("most networks need multiples of 32.")
 
 
 def test_cost_is_linear_in_the_layers(tmp_path):

@@ -19,7 +19,7 @@ from yolocl.darknet.vocabulary import TRAINING_KEYS, TRAINING_SECTIONS, UNIMPLEM
 from yolocl.errors import InputError, ModelError
 from yolocl.graph.layers import Layer, Shape
 from yolocl.graph.network import Network
-from yolocl.limits import MAX_CFG_BYTES, MAX_CHANNELS, MAX_LAYERS, MAX_SIDE, MAX_TENSOR_SIZE
+from yolocl.limits import MAX_CFG_BYTES, MAX_CHANNELS, MAX_SIDE, MAX_TENSOR_SIZE
 
 _READERS: dict[str, Callable[[Site], Layer]] = {
     "convolutional": window_sections.convolutional,
@@ -50,6 +50,7 @@ _READERS: dict[str, Callable[[Site], Layer]] = {
 }
 _QUIET_KEYS = TRAINING_KEYS | STORAGE_KEYS
 _MAX_KEYS_EXAMINED = 200  # in one section
+_SIZE_SEARCH_BUDGET = 500_000  # characters read again in search of a size, which bounds the time on a huge cfg
 _SIZE_STEPS = (2, 4, 8, 16, 32, 64, 128, 256)
 
 
@@ -65,7 +66,7 @@ def read_cfg(path: PathLike, size: tuple[int, int] | None = None) -> Cfg:
     """`size` is a (width, height) to use in place of the file's."""
     source = Source(Path(path))
     net, *sections = split_sections(source, read_lines(source.path, "cfg", MAX_CFG_BYTES))
-    written_size = (net.integer("width", 0, 0, MAX_SIDE), net.integer("height", 0, 0, MAX_SIDE))
+    written_size = (net.integer("width", 0, 1, MAX_SIDE), net.integer("height", 0, 1, MAX_SIDE))
     input_shape = _input_shape(net, written_size if size is None else _checked_size(source.path, size))
     letterbox = net.flag("letter_box")
     _report_unused_keys(net)
@@ -88,10 +89,10 @@ def _checked_size(path: Path, size: tuple[int, int]) -> tuple[int, int]:
 
 
 def _input_shape(net: Section, size: tuple[int, int]) -> Shape:
-    shape = Shape(net.integer("channels", 0, 0, MAX_CHANNELS), size[1], size[0])
+    shape = Shape(net.integer("channels", 0, 1, MAX_CHANNELS), size[1], size[0])
     for key, example in (("width", 416), ("height", 416), ("channels", 3)):
         if getattr(shape, key) == 0:
-            raise net.error(key, f"[net] needs {key} of at least 1, as in {key}={example}")
+            raise net.error(key, f"[net] needs {key}, as in {key}={example}")
     if shape.size > MAX_TENSOR_SIZE:
         raise net.error("width", f"an input of {describe(shape)} is over the limit of {MAX_TENSOR_SIZE:,} values")
     return shape
@@ -123,7 +124,8 @@ def _advise_on_size(failed: Site, written_size: tuple[int, int]) -> str:
     """Names the nearest input sizes, below and above, at which the layers fit together."""
     channels, height, width = failed.input_shape
     failed.section.source.warnings_left = 0
-    tries_left = 2 * MAX_LAYERS // len(failed.sections)  # bounds the time spent on a very long cfg
+    length = sum(1 + len(option.value) for section in failed.sections for option in section.options.values())
+    tries_left = _SIZE_SEARCH_BUDGET // (length + 10 * len(failed.sections))
 
     @cache
     def works(size: tuple[int, int]) -> bool:
@@ -142,6 +144,8 @@ def _advise_on_size(failed: Site, written_size: tuple[int, int]) -> str:
     found = [size for sizes in (below, above) if (size := next(filter(works, sizes), None))]
     if not found and works(written_size):
         return f"The input is {width}x{height}; the cfg's own size, {written_size[0]}x{written_size[1]}, works."
+    if not found and tries_left < 0:
+        return f"The input is {width}x{height}; most networks need multiples of 32."
     if not found:
         return f"No size near {width}x{height} cures that: check the layer's keys and the strides before it."
     nearest = "sizes that work are" if len(found) == 2 else "size that works is"

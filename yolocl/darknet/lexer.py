@@ -9,7 +9,7 @@ from yolocl.darknet.files import UNDECODABLE, excerpt
 from yolocl.darknet.sections import Option, Section, Source
 from yolocl.darknet.vocabulary import ALIASES, RECURRENT_SECTIONS, SECTIONS, UNSUPPORTED_SECTIONS
 from yolocl.errors import ModelError
-from yolocl.limits import MAX_LAYERS
+from yolocl.limits import MAX_CFG_LINES, MAX_LAYERS
 
 # Darknet deletes blanks even inside words. It does not know the other kinds, which come from web pages.
 _BLANKS = re.compile(r"[ \t]+")
@@ -21,6 +21,8 @@ _SPELLINGS = {name.lower(): name for name in (*SECTIONS, *ALIASES, *RECURRENT_SE
 
 def split_sections(source: Source, lines: list[str]) -> list[Section]:
     """The sections under their full names: [net], and then at least one layer."""
+    if len(lines) > MAX_CFG_LINES:
+        raise ModelError(f"{source.path} has {len(lines):,} lines, over the limit of {MAX_CFG_LINES:,} for a cfg file")
     sections: list[Section] = []
     pasted = False
     for number, line in enumerate(lines, 1):
