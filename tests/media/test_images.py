@@ -67,6 +67,15 @@ def test_a_truncated_file_is_an_error(kind):
             decode_image(FILES[kind][:length], "x", 3)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_early_end_marker_is_told_from_a_picture_that_is_really_grey(capfd, channels):
+    grey = cv2.imencode(".jpg", np.full_like(BGR, 128))[1].tobytes()
+    assert (decode_image(grey, "x", channels) == 128).all()
+    assert capfd.readouterr().err == ""
+    with pytest.raises(InputError, match="cut short"):
+        decode_image(FILES["jpeg"][:-1000] + b"\xff\xd9", "x", channels)
+
+
 def test_a_thumbnails_end_marker_does_not_hide_truncation():
     data = saved(PICTURE, "JPEG", comment=saved(PICTURE.resize((8, 8)), "JPEG"))
     assert decode_image(data + b"a phone's trailer", "x", 3).shape == BGR.shape

@@ -18,6 +18,8 @@ _TEXT_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FS
 
 def printable(text: str) -> str:
     """With escapes for the characters that a terminal would obey rather than show."""
+    if text.isprintable():
+        return text
     return "".join(letter.encode("unicode_escape").decode() if _is_control(letter) else letter for letter in text)
 
 

@@ -67,6 +67,8 @@ def byte_size(count: int) -> str:
 
 def _columns(text: str) -> int:
     """The width on a terminal."""
+    if text.isascii():
+        return len(text)
     spacing = (letter for letter in text if unicodedata.category(letter) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1 for letter in spacing)
 

@@ -26,6 +26,7 @@ _PALETTE = (
     *("d62839", "0b9488", "ffa6c9", "c77d2e", "8fd3ff", "c026d3", "f7ef45", "3d9b35", "c3a6ff"),
 )
 _LONGEST_NAME = 60  # letters
+_MOST_LABELS = 500  # about as many as cover a whole picture
 
 
 def class_colour(class_id: int) -> Colour:
@@ -44,7 +45,7 @@ def draw_detections(frame: Frame, found: Detections) -> Frame:
     for box, class_id, _, _ in reversed(rows):  # the most confident on top
         _draw_outline(canvas, box, line, class_colour(class_id))
     taken = np.zeros((height, width), bool)
-    for box, class_id, name, confidence in rows:  # the most confident choose their places first
+    for box, class_id, name, confidence in rows[:_MOST_LABELS]:  # the most confident choose their places first
         label = _label(name, f"{confidence:.0%}", class_id, label_height, width)
         if label is not None:
             _place_label(canvas, taken, label, box)
@@ -57,7 +58,7 @@ def _draw_outline(canvas: Frame, box: list[int], line: int, colour: Colour) -> N
     inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = colour
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=128)
 def _label(name: str, score: str, class_id: int, height: int, max_width: int) -> Frame | None:
     """The label's pixels, with the name shortened until it fits; None if nothing does."""
     name, font = _drawable(name, class_id)

@@ -17,6 +17,7 @@ class Header(NamedTuple):
     width: int
     height: int
     white: int | None = None  # the value of full brightness, where OpenCV would not scale by it
+    scan_end: int | None = None  # where the pixels of a JPEG with a single scan end
 
 
 class Format(NamedTuple):
@@ -37,24 +38,24 @@ def describe_other(data: bytes) -> str | None:
 
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")  # those that are followed by a length
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_JPEG_SCAN = 0xDA
+_JPEG_BASELINE, _JPEG_SCAN = 0xC0, 0xDA
 _JPEG_END = b"\xff\xd9"
 
 
 def _jpeg(data: bytes) -> Header:
     """Also demands the end marker: some builds of OpenCV fill the rest of a truncated picture with grey."""
-    header, position = None, 2
+    frame, position = None, 2
     while marker := _JPEG_MARKER.search(data, position):
         kind, start = marker[1][0], marker.end()
-        if kind in _JPEG_FRAMES and header is None:
-            height, width = struct.unpack_from(">HH", data, start + 3)
-            header = Header(width, height)
-        if kind == _JPEG_SCAN:
-            if header and data.find(_JPEG_END, start) >= 0:
-                return header
-            break
+        if kind in _JPEG_FRAMES and frame is None:
+            frame = (kind, *struct.unpack_from(">HHB", data, start + 3))
+        if kind == _JPEG_SCAN and frame:
+            coding, height, width, components = frame
+            end = data.index(_JPEG_END, start)
+            single_scan = coding == _JPEG_BASELINE and struct.unpack_from("B", data, start + 2)[0] == components
+            return Header(width, height, scan_end=end if single_scan else None)
         position = start + struct.unpack_from(">H", data, start)[0]
-    raise ValueError("no frame, or no end marker")
+    raise ValueError("no frame, or no scan")
 
 
 def _png(data: bytes) -> Header:

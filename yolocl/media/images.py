@@ -66,7 +66,7 @@ def decode_image(data: bytes, source: str, channels: int) -> Frame:
     if max(header.width, header.height) > MAX_FILE_SIDE:
         raise InputError(f"{source}: {header.width}x{header.height} has a side over the limit of {MAX_FILE_SIDE:,}")
     pixels = _decode_pixels(data, header, channels)
-    if pixels is None:
+    if pixels is None or _is_filled_with_grey(pixels, data, header, channels):
         raise InputError(damaged + (", or has samples of over 16 bits" if format_.name == "TIFF" else ""))
     return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], channels))
 
@@ -118,6 +118,16 @@ def _decode_pixels(data: bytes, header: Header, channels: int) -> Frame | None:
     if pixels is not None and header.white:
         pixels = cv2.convertScaleAbs(pixels, alpha=255 / header.white)
     return pixels  # type: ignore[no-any-return]
+
+
+def _is_filled_with_grey(pixels: Frame, data: bytes, header: Header, channels: int) -> bool:
+    """Whether a JPEG's end marker came too early, after which libjpeg makes the rest of the picture grey."""
+    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1)  # EXIF may have moved the last one
+    if header.scan_end is None or not (corners == 128).all(axis=1).any():
+        return False
+    # A whole picture never needs the marker, so it decodes alike with filler there.
+    again = _decode_pixels(data[: header.scan_end] + bytes(32), header, channels)
+    return again is None or not np.array_equal(again, pixels)
 
 
 def _convert_array(array: NDArray[Any], channels: int) -> Frame:
