@@ -69,6 +69,16 @@ def test_a_warning_is_one_line_and_comes_once(yolocl):
     assert line.startswith("warning: toy.cfg, line 15")
 
 
+def test_it_runs_without_stdout_and_stderr(yolocl, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        patch.setattr(sys, "stderr", None)
+        assert yolocl("detect red.png --weights toy.weights").status == 0
+        sys.stdout.close()
+        sys.stderr.close()
+    assert Path("predictions/red.png").exists()
+
+
 @pytest.mark.skipif(os.name == "nt", reason="Windows reports a closed pipe differently")
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()

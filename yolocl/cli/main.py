@@ -42,8 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     debug = "--debug" in words
     if not debug:
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # it would repeat our errors in its own words
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
         with messages_on_stderr(debug):
             return _run_command(words)
@@ -59,6 +58,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         report_error(_describe(error))
         _drop_unwritten_output()
         return FAILED
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the parent process
+            setattr(sys, name, io.TextIOWrapper(io.FileIO(os.devnull, "w")))
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def _run_command(words: list[str]) -> int:

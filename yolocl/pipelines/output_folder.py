@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,7 +22,9 @@ class OutputFolder:
 
     def save(self, source: Source, picture: Frame) -> Path:
         suffix = writable_suffix(picture, source.relative.suffix)
-        stem = source.relative.stem.encode(errors="replace")[:_LONGEST_STEM].decode(errors="ignore")
+        stem = source.relative.stem
+        while len(os.fsencode(stem)) > _LONGEST_STEM:
+            stem = stem[:-1]
         path = self._claim(self._folder / source.relative.parent / (stem + suffix))
         try:
             write_whole(path, encode_image(picture, suffix))
