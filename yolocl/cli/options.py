@@ -57,7 +57,7 @@ def add_model_options(parser: argparse.ArgumentParser, *, batch_sweep: bool = Fa
 
     device = parser.add_argument_group("device")
     device.add_argument("--device", metavar="D", help="gpu, cpu, reference, an index from `devices`, or part of a name")
-    device.add_argument("--backend", metavar="B", help="the kernels: cpu or gpu (default: those that suit the device)")
+    device.add_argument("--backend", metavar="B", help="cpu, gpu or nvidia kernels (default: to suit the device)")
     device.add_argument("--precision", choices=("fp32", "fp16", "int8"), default="fp32", help="default: fp32")
     if batch_sweep:
         device.add_argument("--batch", metavar="N", type=batch_size, nargs="+", default=[1], help="the sizes to time")
