@@ -1,6 +1,6 @@
 // activate(x, slope) on a vector.
 //
-// ACTIVATION  the name of one of the functions below. Without it: linear, leaky, relie or relu, by the slope
+// ACTIVATION  one of the act_ functions below. Without it: linear, leaky, relie or relu, by the slope
 
 INLINE vec act_logistic(vec x) { return 1.0f / (1.0f + exp(-x)); }
 INLINE vec act_swish(vec x) { return x * act_logistic(x); }
@@ -26,7 +26,7 @@ INLINE vec act_stair(vec x) { return floor(0.5f * x) + fmax(x - 2.0f * floor(0.5
 INLINE vec act_binary(vec x) { return x > 0.0f ? (vec)2.0f : (vec)0.0f; }  // the input of an XNOR convolution
 
 #ifdef ACTIVATION
-INLINE vec activate(vec x, float slope) { return JOIN(act_, ACTIVATION)(x); }
+INLINE vec activate(vec x, float slope) { return ACTIVATION(x); }
 #else
 INLINE vec activate(vec x, float slope) { return fmax(x, slope * x); }
 #endif

@@ -74,7 +74,8 @@ static void decode_anchored(List list, Candidate box, Head head, global const st
     global const stored *p = arena + pixel_at(head.in, box.image, 0, cell) + slot * (head.fields + head.classes);
     global const stored *logits = p + head.fields;
     float objectness = head.squashed ? load1(logits - 1) : logistic(load1(logits - 1));
-    if (!(objectness > list.thresh)) return;
+    bool unbounded = head.kind == REGION && !head.softmax && !head.runs;  // raw class scores can exceed 1
+    if (!(objectness > list.thresh) && !unbounded) return;
 
     int step = head.kind == GAUSSIAN_YOLO ? 2 : 1;
     float2 place = (float2)(load1(p), load1(p + step)), size = (float2)(load1(p + 2 * step), load1(p + 3 * step));

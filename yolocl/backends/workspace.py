@@ -63,4 +63,4 @@ def window_fields(window: Window) -> tuple[int, ...]:
 
 def activation_settings(activation: str) -> tuple[dict[str, str], float]:
     """The macros and the slope that select an activation in a kernel."""
-    return ({}, SLOPES[activation]) if activation in SLOPES else ({"ACTIVATION": activation}, 0.0)
+    return ({}, SLOPES[activation]) if activation in SLOPES else ({"ACTIVATION": f"act_{activation}"}, 0.0)
