@@ -54,9 +54,6 @@ class Backend(ABC):
         """The step in the smallest parts that use the same kernels, for `verify` and profiles."""
         return [step]
 
-    def check(self, workspace: Workspace) -> None:  # noqa: B027
-        """Raise a DeviceError if work that has finished is known to have gone wrong."""
-
     def simple(self, workspace: Workspace) -> SimpleKernels:
         return SimpleKernels(workspace, self.target.vector, self.group_size)
 

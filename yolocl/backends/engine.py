@@ -79,7 +79,6 @@ class DeviceEngine:
             slot.upload.enqueue(self.queue)
             self.enqueue_network(len(batch))
             outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
-            self.backend.check(self.workspace)
             self._free_slots.append(slot)
         return outputs
 
@@ -95,7 +94,6 @@ class DeviceEngine:
                 while (found := slot.candidates.collect()) is None:
                     with self._lock:
                         start()
-                self.backend.check(self.workspace)
             self._free_slots.append(slot)
             return found
 

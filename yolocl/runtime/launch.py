@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -46,7 +47,8 @@ class Kernel:
             raise GroupTooLarge(f"{device.name} runs {self.handle.function_name} in groups of {limit}, not {items}")
 
 
-class Launch(NamedTuple):
+@dataclass
+class Launch:
     """`groups` counts work-groups, and is a function if that depends on the number of images."""
 
     kernel: Kernel

@@ -1,0 +1,113 @@
+// A run of convolutions on the tensor cores of sm_80 and later, in one launch. Several groups share a multiprocessor,
+// so that one's waiting and writing overlap another's products.
+//
+// Each of the four warps has its own pixels, and loads them straight into registers, one step ahead: a thread takes
+// chunks q and q + 4 of its pixels, with q = lane % 4. Weights are shared, and pass through two buffers of local
+// memory. They are stored as [filter tile][step][8 filters][half of the step][lane], in the order of mma's operands.
+//
+// SHAPES  EACH(number, blocks of 16 pixels, filters) for each shape of a warp's sums that is in use
+// WIDEST  the most filters of any of them
+
+#define STAGE_SPACE local
+#define GROUP_SIZE 128
+#include "nvidia/ptx.cl"
+#include "nvidia/stage.cl"
+#include "nvidia/result.cl"
+#include "nvidia/tickets.cl"
+
+typedef struct {
+    uint4 weights[2][WIDEST * 8];
+    Job job;
+    uint ticket, arrived;
+} Shared;
+
+INLINE void fetch_weights(local uint4 *to, global const uint4 *from, int filters) {
+    UNROLLED(i, 8) if (i < filters / 16) copy_async(to + i * GROUP_SIZE + get_local_id(0), from + i * GROUP_SIZE + get_local_id(0));
+}
+
+INLINE void fetch_pixels(uint4 *to, global const ushort *arena, local const Stage *s, const uint2 *windows, uint step,
+                         int blocks) {
+    UNROLLED(part, 2) {
+        uint number = 8 * step + 4 * part + get_local_id(0) % 4;
+        uint2 chunk = locate_chunk(s, number);
+        UNROLLED(i, 4) if (i < 2 * blocks) {
+            bool inside = has_chunk(s, number) && is_inside(windows[i], chunk);
+            to[4 * part + i] = inside ? *(global const uint4 *)(arena + (windows[i].x + chunk.x)) : (uint4)0;
+        }
+    }
+}
+
+// `blocks` and `filters` are constants, so that the sums stay in registers.
+INLINE void run_job(Warp warp, local Shared *shared, Schedule plan, global ushort *arena, global const uint4 *constants,
+                    global float4 *parked, global uint *arrivals, int blocks, int filters) {
+    local const Job *job = &shared->job;
+    local const Stage *s = &job->stage;
+    uint t = get_local_id(0), lane = t % 32, pixel = job->pixel + t / 32 * 16 * blocks, splits = s->splits.value;
+    int across = filters / 32, count = blocks * across;
+    global const uint4 *weights = constants + s->weights + job->filter_tile * s->steps * filters * 8;
+    global const float4 *bias = (global const float4 *)constants + s->bias + job->filter_tile * filters / 4 + lane % 4 * 2;
+    float sums[16 * MOST_FRAGMENTS], share = job->split == 0;
+    uint2 windows[4];
+    uint4 now[8], next[8];
+
+    fetch_weights(shared->weights[job->first_step % 2], weights + job->first_step * filters * 8, filters);
+    UNROLLED(f, MOST_FRAGMENTS) if (f < count)
+        start_fragment(sums + 16 * f, share * bias[f % across * 8], share * bias[f % across * 8 + 1]);
+    UNROLLED(i, 4) if (i < 2 * blocks) windows[i] = locate_window(s, pixel + i / 2 * 16 + lane / 4 * 2 + i % 2, job->pixels);
+    await_inputs(job, plan, t, GROUP_SIZE);
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    fetch_pixels(next, arena, s, windows, job->first_step, blocks);
+
+    _Pragma("unroll 1") for (uint step = job->first_step, last = job->last_step; step < last; step++) {
+        UNROLLED(i, 8) if (i % 4 < 2 * blocks) now[i] = next[i];
+        if (step + 1 < last) fetch_pixels(next, arena, s, windows, step + 1, blocks);
+        await_copies();
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (step + 1 < last) fetch_weights(shared->weights[(step + 1) % 2], weights + (step + 1) * filters * 8, filters);
+        UNROLLED(part, 2) UNROLLED(j, 16) if (j < filters / 8) {
+            uint4 w = shared->weights[step % 2][(2 * j + part) * 32 + lane];
+            UNROLLED(k, 2) UNROLLED(b, 2) if (b < blocks) {
+                uint4 upper = now[4 * part + 2 * b], lower = now[4 * part + 2 * b + 1];
+                mma(warp, sums + b * filters / 2 + 4 * j, k ? upper.hi : upper.lo, k ? lower.hi : lower.lo, k ? w.hi : w.lo);
+            }
+        }
+    }
+
+    if (count <= 4 && splits > 1) {
+        parked += (job->tile * 4 + t / 32) * splits * count * 128;
+        park_sums(parked, sums, count, job->split);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        if (t == 0) shared->arrived = count_up_ordered(arrivals + job->tile, splits - 1);
+        barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+        if (shared->arrived != splits - 1) return;
+        add_parked_sums(parked, sums, count, splits);
+    }
+    UNROLLED(b, 2) if (b < blocks)
+        write_fragments(warp, arena, s, sums + b * filters / 2, across, pixel + 16 * b, job->pixels, job->filter_tile * filters);
+}
+
+kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+void run_stages(global uint *state, int images, int jobs, global const Stage *stages, int stage_count, global ushort *arena,
+                global const uint4 *constants, global float4 *parked, global uint *arrivals) {
+    local Shared shared;
+    DECLARE_WARP(warp);
+    Schedule plan = {state, stages, stage_count, images, jobs};
+    uint t = get_local_id(0), stage = 0;
+    while (true) {
+        if (t == 0) shared.ticket = draw_ticket(plan);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        uint turn = shared.ticket >= tickets_in_a_launch(plan), ticket = shared.ticket - turn * tickets_in_a_launch(plan);
+        if (ticket == plan.jobs) clear_other_counts(plan, turn, t, GROUP_SIZE);
+        if (ticket >= plan.jobs) return;
+        while (first_jobs(plan)[stage + 1] <= ticket) stage++;
+        if (t < sizeof(Stage) / 4) ((local uint *)&shared.job)[t] = ((global const uint *)(stages + stage))[t];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (t == 0) describe_job(&shared.job, plan, turn, stage, ticket - first_jobs(plan)[stage]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+#define EACH(number, blocks, filters) \
+        if (shared.job.stage.shape == number) run_job(warp, &shared, plan, arena, constants, parked, arrivals, blocks, filters);
+        SHAPES
+        barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+        publish(&shared.job, plan, t, GROUP_SIZE);
+    }
+}

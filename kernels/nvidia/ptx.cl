@@ -1,0 +1,140 @@
+// The PTX instructions that the sm_80 kernels use, each behind a function that also has a plain OpenCL version.
+// The plain versions are slow. They let any device test the kernels' index arithmetic, in groups of GROUP_SIZE whose
+// work-items all take the same path.
+//
+// EMULATED  1 for the plain versions
+
+#define INLINE static inline __attribute__((always_inline))
+
+#if !EMULATED
+
+#define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
+#define DECLARE_WARP(name) const int name = 0
+typedef int Warp;
+
+// d += a * b, with the fragments of mma.m16n8k16. `upper` and `lower` are from rows lane / 4 and lane / 4 + 8.
+INLINE void mma(Warp warp, float *d, uint2 upper, uint2 lower, uint2 b) {
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                 : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(b.x), "r"(b.y));
+}
+
+INLINE uint from_lane(Warp warp, uint value, uint lane) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
+    return value;
+}
+
+INLINE uint pack_halves(float low, float high) {
+    uint pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+INLINE float2 unpack_halves(uint pair) {
+    float low, high;
+    asm("{ .reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }" : "=f"(low), "=f"(high) : "r"(pair));
+    return (float2)(low, high);
+}
+
+INLINE uint max_halves(uint a, uint b) {
+    asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+INLINE float quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE float quick_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE void copy_async(local uint4 *to, global const uint4 *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"((uint)(size_t)to), "l"(from) : "memory");
+}
+
+INLINE void await_copies(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// The acquire also drops this multiprocessor's stale L1 lines.
+INLINE uint load_acquire(global uint *word) {
+    uint value;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+}
+
+INLINE void add_release(global uint *word, uint amount) {
+    asm volatile("red.release.gpu.global.add.u32 [%0], %1;" :: "l"(word), "r"(amount) : "memory");
+}
+
+// These return the count and raise it, from `last` back to 0. The second also orders memory around it.
+INLINE uint count_up(global uint *word, uint last) {
+    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %0;" : "+r"(last) : "l"(word) : "memory");
+    return last;
+}
+
+INLINE uint count_up_ordered(global uint *word, uint last) {
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %0;" : "+r"(last) : "l"(word) : "memory");
+    return last;
+}
+
+INLINE void give_up(void) { asm volatile("trap;"); }  // the launch fails, and the host gets an error
+
+#else
+
+#define UNROLLED(i, n) _Pragma("unroll 1") for (int i = 0; i < (n); i++)
+#define DECLARE_WARP(name) local uint name[6 * GROUP_SIZE]
+typedef local uint *Warp;
+
+INLINE uint pack_halves(float low, float high) {
+    uint pair;
+    vstore_half2((float2)(low, high), 0, (half *)&pair);
+    return pair;
+}
+
+INLINE float2 unpack_halves(uint pair) { return vload_half2(0, (half *)&pair); }
+
+INLINE uint max_halves(uint a, uint b) {
+    float2 larger = fmax(unpack_halves(a), unpack_halves(b));
+    return pack_halves(larger.x, larger.y);
+}
+
+// Lane 4 * r + q holds depths 2q, 2q + 1, 2q + 8 and 2q + 9 of a's rows r and r + 8 and of b's column r.
+// It gets columns 2q and 2q + 1 of d's rows r and r + 8.
+INLINE void mma(Warp warp, float *d, uint2 upper, uint2 lower, uint2 b) {
+    uint item = get_local_id(0);
+    vstore2(upper, 3 * item, warp), vstore2(lower, 3 * item + 1, warp), vstore2(b, 3 * item + 2, warp);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint i = 0; i < 4; i++)
+        for (uint q = 0; q < 4; q++) {
+            uint row = item / 4 * 4 + q, column = item / 32 * 32 + (item % 4 * 2 + i % 2) * 4 + q;
+            d[i] += dot(vload_half4(3 * row + i / 2, (local half *)warp), vload_half4(3 * column + 2, (local half *)warp));
+        }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+INLINE uint from_lane(Warp warp, uint value, uint lane) {
+    warp[get_local_id(0)] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    value = warp[get_local_id(0) / 32 * 32 + lane];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return value;
+}
+
+INLINE float quick_exp2(float x) { return exp2(x); }
+INLINE float quick_reciprocal(float x) { return 1.0f / x; }
+INLINE void copy_async(local uint4 *to, global const uint4 *from) { *to = *from; }
+INLINE void await_copies(void) {}
+INLINE uint load_acquire(global uint *word) { return atomic_or(word, 0); }
+INLINE void add_release(global uint *word, uint amount) { atomic_add(word, amount); }
+INLINE void give_up(void) {}
+
+INLINE uint count_up(global uint *word, uint last) {
+    uint count = atomic_inc(word);
+    if (count == last) atomic_xchg(word, 0);
+    return count;
+}
+#define count_up_ordered count_up
+
+#endif

@@ -1,0 +1,76 @@
+// A convolution in half precision as a matrix product: pixels x depth times depth x filters.
+//
+// Depth goes in steps of 64 values, or eight chunks of eight channels. Chunks run over a block of channels, then over
+// taps, then over blocks, so neighbouring steps read nearly the same memory.
+//
+// Pixels are numbered through the whole batch. With a pooled output they go by 2x2 blocks instead of by rows.
+// The tensor cores give a thread rows r and r + 8 of sixteen: those are made pixels 2r and 2r + 1.
+//
+// Python's `stage_table` writes these structs.
+
+typedef struct {
+    uint value, inverse;  // inverse = 2^32 / value, rounded down
+} Divisor;
+
+typedef struct {
+    uint offset, pitch;  // a pitch of 0 means that the tensor is absent
+} View;
+
+enum { SLOPED, MISH, SWISH, LOGISTIC };
+
+typedef struct {
+    View in, output, pooled, upsampled, residual;
+    uint image_stride, in_height, in_width, channels;
+    uint stride_y, stride_x, top, left;
+    uint height, width, filters, activation;
+    float slope;
+    Divisor window_width, taps, block;  // block: chunks in a block of channels
+    Divisor across, down;               // the result's pixels, or its 2x2 blocks
+    Divisor image_pixels, filter_tiles, splits;
+    uint shape;  // which of the kernel's tile shapes
+    uint tile_pixels, tile_filters, steps;
+    uint weights, bias;  // where they start, in units of 16 bytes
+    uint awaited;        // the previous stage's count when it has finished an image; 0 in the first stage
+    uint steps_per_slot;
+} Stage;
+
+INLINE uint divide(uint n, Divisor d, uint *remainder) {
+    uint quotient = mul_hi(n, d.inverse), rest = n - quotient * d.value;
+    *remainder = rest >= d.value ? rest - d.value : rest;
+    return quotient + (rest >= d.value);
+}
+
+typedef struct {
+    uint image, y, x;
+} Place;
+
+INLINE Place place_of(STAGE_SPACE const Stage *s, uint pixel) {
+    bool blocks = s->pooled.pitch;
+    Place at;
+    at.image = divide(divide(blocks ? pixel / 4 : pixel, s->across, &at.x), s->down, &at.y);
+    if (blocks) at.y = 2 * at.y + pixel / 2 % 2, at.x = 2 * at.x + pixel % 2;
+    return at;
+}
+
+INLINE uint bits_between(int low, int high) { return high > low ? (1u << high) - (1u << low) : 0; }
+
+// Where a pixel's window starts in the arena, and which of its rows (bits 0 to 15) and columns are inside the image.
+INLINE uint2 locate_window(STAGE_SPACE const Stage *s, uint pixel, uint pixels) {
+    Place at = place_of(s, pixel);
+    int top = at.y * s->stride_y - s->top, left = at.x * s->stride_x - s->left;
+    uint rows = bits_between(max(-top, 0), min((int)s->in_height - top, 16));
+    uint columns = bits_between(max(-left, 0), min((int)s->in_width - left, 16));
+    uint start = at.image * s->image_stride + s->in.offset + (top * s->in_width + left) * s->in.pitch;
+    return (uint2)(start, pixel < pixels ? rows | columns << 16 : 0);
+}
+
+// A chunk's distance from the start of its window, and the bits of the row and column that it needs.
+INLINE uint2 locate_chunk(STAGE_SPACE const Stage *s, uint chunk) {
+    uint within, tap, column;
+    uint block = divide(divide(chunk, s->block, &within), s->taps, &tap), row = divide(tap, s->window_width, &column);
+    uint channel = 8 * (block * s->block.value + within);
+    return (uint2)((row * s->in_width + column) * s->in.pitch + channel, 1u << row | 0x10000u << column);
+}
+
+INLINE bool has_chunk(STAGE_SPACE const Stage *s, uint chunk) { return 8 * chunk < s->channels * s->taps.value; }
+INLINE bool is_inside(uint2 window, uint2 chunk) { return (~window.y & chunk.y) == 0; }

@@ -1,0 +1,111 @@
+"""The two tensor-core kernels: their tile shapes, their weight layouts and how they are built."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import ClassVar
+
+import numpy as np
+import pyopencl as cl
+
+from yolocl.backends.nvidia.stage_table import CHUNK, STEP, Halves, Tiling
+from yolocl.runtime.context import Context
+
+Shape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread has a share in
+
+
+class Family(ABC):
+    group_size: ClassVar[int]
+    groups_per_unit: ClassVar[int]
+    tiles: ClassVar[dict[tuple[int, int], Shape]]  # by the tile's pixels and filters
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.emulated = not context.device.compute_capability
+        self._shapes = sorted(set(self.tiles.values()))
+
+    def shape_number(self, tiling: Tiling) -> int:
+        return self._shapes.index(self.tiles[tiling.pixels, tiling.filters])
+
+    def can_split(self, pixels: int, filters: int) -> bool:
+        """Adding parked sums takes registers that the largest shapes do not have."""
+        blocks, width = self.tiles[pixels, filters]
+        return blocks * width <= 128
+
+    def steps_per_slot(self, tiling: Tiling) -> int:
+        return 1
+
+    def _shape_list(self, tilings: Collection[Tiling]) -> str:
+        numbers = sorted({self.shape_number(tiling) for tiling in tilings})
+        return " ".join(f"EACH({number}, {self._shapes[number][0]}, {self._shapes[number][1]})" for number in numbers)
+
+    @abstractmethod
+    def pack(self, matrix: Halves, tile_filters: int) -> Halves:
+        """From [column, depth] to the order in which the kernel reads."""
+
+    @abstractmethod
+    def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
+        """The kernel with the code for these tilings and activations."""
+
+
+class Mma(Family):
+    group_size = 128
+    groups_per_unit = 3
+    tiles: ClassVar = {
+        (64, 32): (1, 32),
+        (64, 64): (1, 64),
+        (128, 32): (2, 32),
+        (128, 64): (2, 64),
+        (128, 128): (2, 128),
+    }
+
+    def pack(self, matrix: Halves, tile_filters: int) -> Halves:
+        parts = matrix.reshape(-1, tile_filters // 8, 8, matrix.shape[1] // STEP, 2, 4 * CHUNK)
+        return parts.transpose(0, 3, 1, 4, 2, 5)
+
+    def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
+        widest = max(tiling.filters for tiling in tilings)
+        macros: dict[str, int | str] = {"SHAPES": self._shape_list(tilings), "WIDEST": widest}
+        return self.context.program("nvidia/mma.cl", {**macros, "ACTIVATIONS": activations, "EMULATED": self.emulated})
+
+
+class Wgmma(Family):
+    group_size = 512
+    groups_per_unit = 1
+    tiles: ClassVar = {
+        **{(64, 2 * filters): (1, filters) for filters in (32, 64, 128)},
+        **{(128, filters): (1, filters) for filters in (32, 64, 128, 256)},
+        **{(256, filters): (2, filters) for filters in (32, 64, 128)},
+    }
+    _SLOT_ROWS = 384
+
+    def steps_per_slot(self, tiling: Tiling) -> int:
+        return self._SLOT_ROWS // (tiling.pixels + tiling.filters)
+
+    def pack(self, matrix: Halves, tile_filters: int) -> Halves:
+        steps = matrix.reshape(-1, tile_filters, matrix.shape[1] // STEP, STEP).swapaxes(1, 2)
+        row, chunk = np.ogrid[:8, :8]
+        swizzled: Halves = steps.reshape(-1, 64, CHUNK).take((8 * row + (chunk ^ row)).ravel(), axis=1)
+        return swizzled
+
+    def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
+        macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
+        macros |= {"SHAPES": self._shape_list(tilings), "ACTIVATIONS": activations, "EMULATED": 0}
+        return self.context.program("nvidia/wgmma.cl", macros, rewrite=_retarget)
+
+
+def _wgmma(filters: int) -> str:
+    count = filters // 2
+    registers = ", ".join(f"%{index}" for index in range(count))
+    operands = ", ".join(f'"+f"(d[{index}])' for index in range(count))
+    instruction = f"wgmma.mma_async.sync.aligned.m64n{filters}k16.f32.f16.f16"
+    text = f"//W {instruction} {{{registers}}}, %{count}, %{count + 1}, 1, 1, 1, 0, 0;\\n"
+    return f'asm volatile("{text}" : {operands} : "l"(a), "l"(b))'
+
+
+def _retarget(ptx: bytes) -> bytes:
+    """Uncover the sm_90a lines. Without a bound on groups for each multiprocessor, setmaxnreg would be ignored."""
+    ptx = re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx.replace(b"//W ", b""))
+    return ptx.replace(b".reqntid", b".minnctapersm 1\n.reqntid")

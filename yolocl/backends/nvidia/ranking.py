@@ -1,0 +1,44 @@
+"""A guess at the fastest tiling of a stage, for stages that have no tuning result."""
+
+from __future__ import annotations
+
+from yolocl.backends.nvidia.families import Family
+from yolocl.backends.nvidia.stage_table import STEP, Tiling, steps_of
+from yolocl.plan.stages import Conv
+
+_SPLITS = (1, 2, 3, 4, 5, 6, 8, 11, 16)
+
+# In clock cycles of one multiprocessor, as measured on Hopper.
+_BYTES_PER_CYCLE = 40  # from the L2 cache
+_PRODUCTS_PER_CYCLE = 2048
+_RESULTS_PER_CYCLE = 12
+_JOB = 500
+_SPLIT = 2500
+
+
+def rank_tilings(family: Family, conv: Conv, batch: int) -> list[Tiling]:
+    units = family.context.compute_units
+    found = [
+        tiling
+        for pixels, filters in family.tiles
+        for splits in _SPLITS
+        for tiling in [Tiling(pixels, filters, splits)]
+        if splits == 1
+        or (
+            family.can_split(pixels, filters)
+            and splits <= steps_of(conv)
+            and tiling.tiles(conv, batch) * splits <= max(units, 16) * family.groups_per_unit
+        )
+    ]
+    return sorted(found, key=lambda tiling: _cycles(conv, tiling, batch, units))
+
+
+def _cycles(conv: Conv, tiling: Tiling, batch: int, units: int) -> float:
+    pixels, filters, splits = tiling
+    step = max(2 * STEP * (pixels + filters) / _BYTES_PER_CYCLE, STEP * pixels * filters / _PRODUCTS_PER_CYCLE)
+    job = _JOB + -(-steps_of(conv) // splits) * step + pixels * filters / _RESULTS_PER_CYCLE
+    if splits > 1:
+        job += _SPLIT + 4 * (splits + 1) * pixels * filters / _BYTES_PER_CYCLE
+    waves = tiling.tiles(conv, batch) * splits / units
+    # In a batch, the next stage fills the multiprocessors that this one's last wave leaves idle.
+    return job * (max(waves, 1) + 0.2 if batch > 1 and waves > 1 else -(-waves // 1))
