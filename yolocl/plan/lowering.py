@@ -30,16 +30,19 @@ def lower(
     tensors = {INPUT: target.tensor(network.input_shape)}
     for layer in network.layers:
         if layer.index in needed:
-            lowering = _Lowering(layer, weights, target, found)
+            lowering = _Lowering(layer, weights, target)
             tensors[layer.index] = lowering.run([tensors[index] for index in layer.inputs])
+            found += lowering.found
+            lowering.found.clear()  # its stages refer to it, and a cycle would keep the weights after `close`
     return found, tensors
 
 
 class _Lowering:
-    """Appends the stages of one layer. Each method returns the tensor that holds its result."""
+    """Collects the stages of one layer. Each method returns the tensor that holds its result."""
 
-    def __init__(self, layer: layers.Layer, weights: Weights, target: Target, found: list[Stage]) -> None:
-        self.layer, self.weights, self.target, self.found = layer, weights, target, found
+    def __init__(self, layer: layers.Layer, weights: Weights, target: Target) -> None:
+        self.layer, self.weights, self.target = layer, weights, target
+        self.found: list[Stage] = []
 
     def run(self, inputs: list[Tensor]) -> Tensor:
         layer, source, shape = self.layer, inputs[0], self.layer.shape

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from yolocl.plan.stages import Concat, Copy, Slice, Stage, Tensor
 from yolocl.plan.target import Target, round_up
 
 _ALIGNMENT = 128  # elements: whole cache lines on any device
+_ENDLESS = 1 << 62
 
 
 def resolve_routes(stages: list[Stage], source: Tensor, target: Target) -> list[Stage]:
@@ -52,34 +55,59 @@ def allocate(stages: list[Stage], source: Tensor, kept: Collection[Tensor], targ
     reads, so a backend may run two neighbouring stages as one.
     """
     uses = [[source], *(stage.reads + stage.writes for stage in stages), [source, *kept]]
-    last_use = {tensor.root: time for time, used in enumerate(uses) for tensor in used}
-    live: dict[Tensor, int] = {}  # the end of each live root
-    size = 0
+    roots = _roots(tensor for used in uses for tensor in used)
+    last_use = {roots[tensor][0]: time for time, used in enumerate(uses) for tensor in used}
+    arena, placed = _Arena(), set()
+    freed_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for time, used in enumerate(uses):
-        live = {root: end for root, end in live.items() if last_use[root] >= time - 1}
+        for start, end in freed_at.pop(time, ()):
+            arena.free(start, end)
         for tensor in used:
-            root = tensor.root
-            if root not in live:
+            root, first = roots[tensor]
+            if root not in placed:
+                placed.add(root)
                 root.pitch = target.pitch(root.span)
                 length = round_up(root.shape.pixels * root.pitch, _ALIGNMENT)
-                root.offset = _first_gap(live, length)
-                live[root] = root.offset + length
-                size = max(size, live[root])
-            _place_view(tensor)
-    return size
+                root.offset = arena.take(length)
+                freed_at[last_use[root] + 2].append((root.offset, root.offset + length))
+            tensor.offset, tensor.pitch = root.offset + first, root.pitch
+    return arena.size
 
 
-def _first_gap(live: dict[Tensor, int], length: int) -> int:
-    start = 0
-    for offset, end in sorted((root.offset, end) for root, end in live.items()):
-        if offset - start >= length:
-            break
-        start = end
-    return start
+def _roots(tensors: Iterable[Tensor]) -> dict[Tensor, tuple[Tensor, int]]:
+    """Each tensor's root, and its first channel there. A chain of nested routes is only walked once."""
+    found: dict[Tensor, tuple[Tensor, int]] = {}
+    for tensor in tensors:
+        chain = []
+        while tensor not in found and tensor.parent is not None:
+            chain.append(tensor)
+            tensor = tensor.parent
+        root, first = found.setdefault(tensor, (tensor, 0))
+        for view in reversed(chain):
+            first += view.first
+            found[view] = root, first
+    return found
 
 
-def _place_view(tensor: Tensor) -> None:
-    first, root = 0, tensor
-    while root.parent is not None:
-        first, root = first + root.first, root.parent
-    tensor.offset, tensor.pitch = root.offset + first, root.pitch
+class _Arena:
+    """Hands out the first gap that fits."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps = [(0, _ENDLESS)]  # in order, and never touching
+
+    def take(self, length: int) -> int:
+        index = next(index for index, (start, end) in enumerate(self._gaps) if end - start >= length)
+        start, end = self._gaps[index]
+        self._gaps[index : index + 1] = [(start + length, end)] if start + length < end else []
+        self.size = max(self.size, start + length)
+        return start
+
+    def free(self, start: int, end: int) -> None:
+        index = bisect(self._gaps, (start, end))
+        if self._gaps[index][0] == end:
+            end = self._gaps.pop(index)[1]
+        if index and self._gaps[index - 1][1] == start:
+            index -= 1
+            start = self._gaps.pop(index)[0]
+        self._gaps.insert(index, (start, end))

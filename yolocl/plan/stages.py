@@ -73,6 +73,11 @@ class Stage:
         return 0
 
     @property
+    def weight_count(self) -> int:
+        """The values in its filters, before any padding."""
+        return 0
+
+    @property
     def label(self) -> str:
         return f"{type(self).__name__.lower()} {describe(self.writes[0].shape)}"
 
@@ -105,6 +110,10 @@ class Conv(Stage):
         return 2 * self.shape.size * self.depth * self.window.taps
 
     @property
+    def weight_count(self) -> int:
+        return self.shape.channels * self.depth * self.window.taps
+
+    @property
     def label(self) -> str:
         extras = {"add": self.residual, "pool": self.pooled, "upsample": self.upsampled}
         fused = "".join(f" +{name}" for name, tensor in extras.items() if tensor)
@@ -130,6 +139,10 @@ class Depthwise(Unary):
         return 2 * self.output.shape.size * self.window.taps
 
     @property
+    def weight_count(self) -> int:
+        return self.output.shape.channels * self.window.taps
+
+    @property
     def label(self) -> str:
         return f"depthwise {describe_window(self.window)} {describe(self.output.shape)}"
 
@@ -142,6 +155,10 @@ class LocalConv(Unary):
     @property
     def flops(self) -> int:
         return 2 * self.output.shape.size * self.source.shape.channels * self.window.taps
+
+    @property
+    def weight_count(self) -> int:
+        return self.flops // 2
 
 
 @dataclass(eq=False, kw_only=True)
