@@ -1,6 +1,11 @@
 """Every test runs with a home of its own. Compiled kernels are kept between runs, in pytest's cache."""
 
+import os
+
 import pytest
+
+# PoCL otherwise compiles each kernel twice: once for the stored binary, and again at its first launch.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)

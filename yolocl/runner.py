@@ -12,7 +12,7 @@ from yolocl.backends.interface import Engine
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.errors import InputError
 from yolocl.graph.network import Network, Weights
-from yolocl.runtime.devices import check_process
+from yolocl.runtime.forks import check_process, forked
 
 
 @dataclass
@@ -54,5 +54,7 @@ class Runner:
 
     def close(self) -> None:
         """Device memory is freed at once, or when calls that are under way have ended."""
+        if self.backend and forked():  # the memory is the parent's, and the lock may be held for ever
+            return
         with self._lock:
             self._closed, self._engines, self.weights = True, {}, {}

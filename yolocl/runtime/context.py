@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from yolocl.errors import DeviceError
 from yolocl.runtime.binaries import cache_path, load_binary, store_binary
 from yolocl.runtime.devices import Device
+from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
 from yolocl.runtime.sources import Macros, program_text
 
@@ -29,9 +30,11 @@ class Context:
         self.handle = cl.Context([handle])
         self._programs: dict[tuple[str, tuple[str, ...]], cl.Program] = {}
         self._building = threading.Lock()
+        keep_after_fork(self)
 
     def new_queue(self, *, timed: bool = False) -> cl.CommandQueue:
-        return cl.CommandQueue(self.handle, properties=cl.command_queue_properties.PROFILING_ENABLE if timed else 0)
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        return cl.CommandQueue(self.handle, properties=properties)
 
     def allocate(self, size: int, flags: int = cl.mem_flags.READ_WRITE) -> cl.Buffer:
         self._check_size(size)
@@ -95,8 +98,8 @@ class Context:
 def _shared_context(device: Device, threads: int | None) -> Context:
     if threads is None:
         return Context(device, device.handle)
-    partition = cl.device_partition_property
-    return Context(device, device.handle.create_sub_devices([partition.EQUALLY, threads])[0])
+    partition: list[Any] = [cl.device_partition_property.EQUALLY, threads]
+    return Context(device, device.handle.create_sub_devices(partition)[0])
 
 
 def context_for(device: Device, threads: int | None = None) -> Context:
@@ -114,5 +117,7 @@ def device_errors(device: Device) -> Iterator[None]:
         yield
     except cl.MemoryError as error:
         raise DeviceError(f"{device.name} ran out of memory. Use a smaller batch or size.") from error
+    except MemoryError as error:
+        raise DeviceError("The host ran out of memory. Use a smaller batch, size or model.") from error
     except cl.Error as error:
         raise DeviceError(f"{device.name} failed: {str(error).splitlines()[0]}") from error

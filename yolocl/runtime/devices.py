@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from functools import cache
 
 import pyopencl as cl
 
-from yolocl.errors import DeviceError
 from yolocl.runtime.drivers import register_pip_runtimes
+from yolocl.runtime.forks import check_process
+from yolocl.runtime.pocl_cache import provide_pocl_cache
 
 
 @dataclass(frozen=True)
@@ -49,23 +49,10 @@ def list_devices() -> list[Device]:
     return list(_discover())
 
 
-def check_process() -> None:
-    """A driver's threads do not survive a fork, and a call in the child would wait for them for ever."""
-    if _owner() != os.getpid():
-        raise DeviceError(
-            "OpenCL cannot be used in a process forked after it was started. "
-            "Load the model after the fork, or start processes with multiprocessing's 'spawn' method."
-        )
-
-
-@cache
-def _owner() -> int:
-    return os.getpid()
-
-
 @cache
 def _discover() -> tuple[Device, ...]:
     register_pip_runtimes()
+    provide_pocl_cache()
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # no driver is registered

@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from yolocl.errors import YoloclWarning
@@ -29,6 +31,14 @@ class Tuning:
     def get(self, stage: str) -> Choice | None:
         return self._own.get(stage, self._shipped.get(stage))
 
+    @contextmanager
+    def trying(self, stage: str, choice: Choice) -> Iterator[None]:
+        kept, self._own = self._own, self._own | {stage: choice}
+        try:
+            yield
+        finally:
+            self._own = kept
+
     def store(self, choices: dict[str, Choice]) -> None:
         self._own = _read(self.path) | choices
         rows = ",\n".join(f"{json.dumps(stage)}: {json.dumps(choice)}" for stage, choice in sorted(self._own.items()))
@@ -47,6 +57,6 @@ def _read(path: Path) -> dict[str, Choice]:
         return {stage: tuple(int(value) for value in choice) for stage, choice in content["choices"].items()}
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         warnings.warn(f"{path} is ignored ({error}). Run `yolocl tune` to replace it.", YoloclWarning, stacklevel=2)
         return {}
