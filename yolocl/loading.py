@@ -7,6 +7,7 @@ import warnings
 from yolocl import arguments
 from yolocl.backends.base import Backend
 from yolocl.backends.registry import open_backend
+from yolocl.backends.workspace import check_room
 from yolocl.darknet.cfg import read_cfg
 from yolocl.darknet.names import read_names
 from yolocl.darknet.weights import read_weights
@@ -16,11 +17,13 @@ from yolocl.graph.random_weights import random_weights
 from yolocl.limits import MAX_BATCH, MAX_SIDE
 from yolocl.model import Model
 from yolocl.model_files import ModelFiles, PathArgument, locate
+from yolocl.plan.planner import make_plan
 from yolocl.runner import Runner
 from yolocl.runtime.choice import choose_device, requested_device
 from yolocl.runtime.context import context_for, device_errors
 
 _MOST_THREADS = 4096
+_LAST_DEVICE = 99  # a longer number is part of a name
 
 
 def load(
@@ -81,8 +84,12 @@ def open_model(
     opencv_resize = arguments.one_of("resize", resize, ("darknet", "opencv")) == "opencv"
     cfg = read_cfg(files.cfg, None if size is None else arguments.width_and_height("size", size, MAX_SIDE))
     names = _class_names(files, cfg.network)
+    kernels = _backend(device, backend, precision, threads)
+    if kernels:  # before the weights, which can take gigabytes themselves
+        plan = make_plan(cfg.network, {}, cfg.network.outputs, kernels.target)
+        check_room(plan, kernels.context.device, batch, precision == "fp16")
     values = read_weights(files.weights, cfg) if files.weights else random_weights(cfg.network)
-    runner = Runner(cfg.network, values, _backend(device, backend, precision, threads), batch)
+    runner = Runner(cfg.network, values, kernels, batch)
     runner.engine()  # compiles now, so that the first call is as quick as the rest
     return Model(files.name, names, runner, opencv_resize)
 
@@ -90,6 +97,8 @@ def open_model(
 def _backend(device: str | int | None, name: str | None, precision: str, threads: int | None) -> Backend | None:
     if threads is not None:
         threads = arguments.whole_number("threads", threads, 1, _MOST_THREADS)
+    if not isinstance(device, str | None):
+        device = arguments.whole_number("a device's index", device, 0, _LAST_DEVICE)
     if requested_device(device) == "reference":
         if name not in (None, "reference") or precision != "fp32":
             raise InputError("The reference runs in fp32 and has no backends. Choose an OpenCL device.")

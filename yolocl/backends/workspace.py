@@ -12,6 +12,7 @@ from yolocl.graph.layers import Window
 from yolocl.plan.planner import Plan
 from yolocl.plan.stages import SLOPES, Tensor
 from yolocl.runtime.context import Context
+from yolocl.runtime.devices import Device
 from yolocl.runtime.launch import int_struct
 
 LARGEST_INDEX = 2**31 - 1  # kernels index with 32 bits
@@ -22,19 +23,13 @@ class Workspace:
         self.context, self.queue, self.plan, self.batch, self.half = context, queue, plan, batch, half
         self.stored: type[np.floating[Any]] = np.float16 if half else np.float32
         self.itemsize = np.dtype(self.stored).itemsize
-        size = plan.image_stride * batch * self.itemsize
-        limit = min(context.device.largest_buffer, LARGEST_INDEX * self.itemsize)
-        if size > limit:
-            raise DeviceError(
-                f"At batch {batch} this network's tensors need {size / 2**20:,.0f} MiB, and {context.device.name} "
-                f"can give them {limit / 2**20:,.0f} MiB. Use a smaller batch or size."
-            )
-        self.arena = self.zeros(size)
+        check_room(plan, context.device, batch, half)
+        self.arena = self.zeros(plan.image_stride * batch * self.itemsize)
         self._scratch: dict[str, cl.Buffer] = {}
 
     def zeros(self, size: int) -> cl.Buffer:
         buffer = self.context.allocate(size)
-        cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), 0, buffer.size).wait()
+        cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, np.uint8), 0, buffer.size).wait()
         return buffer
 
     def scratch(self, name: str, size: int) -> cl.Buffer:
@@ -54,6 +49,21 @@ class Workspace:
 
     def tensor(self, tensor: Tensor | None) -> Any:
         return int_struct(*self.fields(tensor))
+
+
+def check_room(plan: Plan, device: Device, batch: int, half: bool) -> None:
+    """Refuse a plan that cannot fit the device. This needs no weights and allocates nothing."""
+    itemsize = 2 if half else 4
+    tensors = plan.image_stride * batch * itemsize
+    total = tensors + itemsize * sum(stage.weight_count for stage in plan.stages)
+    largest = min(device.largest_buffer, LARGEST_INDEX * itemsize)
+    if total > device.memory:
+        lack = f"{total / 2**20:,.0f} MiB, and {device.name} has {device.memory / 2**20:,.0f} MiB"
+    elif tensors > largest:
+        lack = f"{tensors / 2**20:,.0f} MiB in one piece, and {device.name} allows {largest / 2**20:,.0f} MiB"
+    else:
+        return
+    raise DeviceError(f"At batch {batch} this model needs at least {lack}. Use a smaller batch or size.")
 
 
 def window_fields(window: Window) -> tuple[int, ...]:
