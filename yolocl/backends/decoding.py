@@ -42,7 +42,7 @@ def bind_decoder(kernels: SimpleKernels, network: Network, inputs: Mapping[int, 
     boxes = 0
     for row, head in zip(table, network.heads, strict=True):
         tensor = inputs[head.inputs[0]]
-        settings = {"in": kernels.workspace.fields(tensor), "first_box": boxes, "classes": head.classes}
+        settings: dict[str, Any] = {"in": kernels.workspace.fields(tensor), "first_box": boxes, "classes": head.classes}
         for name, value in (settings | _settings(head)).items():
             row[name] = value
         if isinstance(head, Yolo | Region):

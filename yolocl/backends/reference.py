@@ -20,7 +20,7 @@ class ReferenceEngine:
     def forward(self, batch: Batch) -> list[Floats]:
         if not isinstance(batch, np.ndarray):
             _, height, width = self.network.input_shape
-            planes = (frame.pixels.transpose(2, 0, 1)[::-1] / np.float32(255) for frame in batch)
+            planes = (np.divide(frame.pixels.transpose(2, 0, 1)[::-1], 255, dtype=np.float32) for frame in batch)
             batch = np.stack([place(x, frame.placement, width, height) for x, frame in zip(planes, batch, strict=True)])
         return reference.run(self.network, self.weights, batch, self.wanted)
 

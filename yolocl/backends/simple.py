@@ -9,7 +9,7 @@ import numpy as np
 from yolocl.backends.workspace import Workspace, activation_settings, window_fields
 from yolocl.plan import stages
 from yolocl.plan.stages import Stage, Tensor
-from yolocl.runtime.launch import Launch, int_struct
+from yolocl.runtime.launch import Kernel, Launch, fit_group, int_struct
 from yolocl.runtime.sources import Macros
 
 _POOL_KINDS = {"max": "MAXIMUM", "mean": "MEAN", "sum": "SUM"}
@@ -26,11 +26,15 @@ class SimpleKernels:
     def bind(self, file: str, name: str, items: int, *arguments: Any, macros: Macros | None = None) -> Launch:
         """A kernel of kernels/common/ whose first argument is the arena, with `items` work-items for each image."""
         workspace = self.workspace
-        settings = {"VEC": self.vector, "HALF": workspace.half, "GROUP_SIZE": self.group_size, **(macros or {})}
         values = [workspace.tensor(value) if isinstance(value, Tensor) else value for value in arguments]
-        kernel = workspace.context.kernel(f"common/{file}.cl", name, settings, workspace.arena, *values)
-        groups = -(-items // self.group_size)
-        return Launch(kernel, lambda images: (groups, images), (self.group_size, 1))
+
+        def build(group_size: int) -> Kernel:
+            settings = {"VEC": self.vector, "HALF": workspace.half, "GROUP_SIZE": group_size, **(macros or {})}
+            return workspace.context.kernel(f"common/{file}.cl", name, settings, workspace.arena, *values)
+
+        kernel, size = fit_group(build, self.group_size, workspace.context.device)
+        groups = -(-items // size)
+        return Launch(kernel, lambda images: (groups, images), (size, 1))
 
     def launch(self, stage: Stage) -> Launch:
         assert isinstance(stage, stages.Unary)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -13,6 +13,8 @@ from yolocl.errors import DeviceError
 from yolocl.runtime.devices import Device
 
 Grid = tuple[int, ...]
+
+_SMALLEST_FITTED_GROUP = 2  # in groups of 1, the simple kernels divide their work in another way
 
 
 class GroupTooLarge(DeviceError):
@@ -36,15 +38,25 @@ class Kernel:
             argument = np.float32(argument)
         self.handle.set_arg(index, argument)
 
-    def require_group(self, items: int, device: Device) -> None:
+    def largest_group(self, device: Device) -> int:
         """A kernel's own limit can be below the device's, because of the registers that it uses."""
         if device.compute_capability:  # NVIDIA reports 256 for every kernel, and fits the size that it requires
-            return
-        limit = self.handle.get_work_group_info(
-            cl.kernel_work_group_info.WORK_GROUP_SIZE, self.handle.context.devices[0]
-        )
-        if items > limit:
+            return device.largest_group
+        info = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        return cast(int, self.handle.get_work_group_info(info, self.handle.context.devices[0]))
+
+    def require_group(self, items: int, device: Device) -> None:
+        if items > (limit := self.largest_group(device)):
             raise GroupTooLarge(f"{device.name} runs {self.handle.function_name} in groups of {limit}, not {items}")
+
+
+def fit_group(build: Callable[[int], Kernel], items: int, device: Device) -> tuple[Kernel, int]:
+    """A kernel that `build` makes for a group size, and that size: `items`, or less if the kernel allows no more."""
+    kernel = build(items)
+    while items > _SMALLEST_FITTED_GROUP and (limit := kernel.largest_group(device)) < items:
+        items = max(limit, _SMALLEST_FITTED_GROUP)
+        kernel = build(items)
+    return kernel, items
 
 
 @dataclass

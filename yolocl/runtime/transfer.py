@@ -19,8 +19,9 @@ def pinned_bytes(context: Context, queue: cl.CommandQueue, size: int) -> NDArray
     if context.device.shares_host_memory:
         return np.empty(size, np.uint8)
     buffer = context.allocate(size, cl.mem_flags.ALLOC_HOST_PTR)
-    array: NDArray[np.uint8]
-    array, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ | cl.map_flags.WRITE, 0, (size,), np.uint8)
+    map_buffer: Any = cl.enqueue_map_buffer  # its type stub is wrong
+    access = cl.map_flags.READ | cl.map_flags.WRITE
+    array: NDArray[np.uint8] = map_buffer(queue, buffer, access, 0, (size,), np.uint8)[0]
     return array
 
 
