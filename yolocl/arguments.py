@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,7 +20,8 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
 
 
 def fraction(name: str, value: Any) -> float:
-    if not isinstance(value, float | Real) or not 0 <= float(value) <= 1:
+    number: Any = value
+    if isinstance(value, bool) or not isinstance(value, float | Real) or not 0 <= number <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
     return float(value)
 
@@ -37,6 +38,10 @@ def width_and_height(name: str, value: Any, most: int) -> tuple[int, int]:
     if not isinstance(pair, tuple | list | np.ndarray) or np.shape(np.array(pair, object)) != (2,):
         raise InputError(f"{name} must be (width, height), not {value!r}")
     return whole_number(f"{name}'s width", pair[0], 1, most), whole_number(f"{name}'s height", pair[1], 1, most)
+
+
+def is_iterable(value: Any) -> bool:
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
 
 
 def input_tensor(x: Any, shape: Shape, *, batched: bool) -> Floats:

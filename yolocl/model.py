@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from yolocl import arguments
 from yolocl.backends.interface import Batch, Frame
+from yolocl.batching import Size, in_batches, one_ahead
 from yolocl.boxes import BoxSettings, split_by_image, to_detections
 from yolocl.detections import Detections
 from yolocl.errors import InputError
@@ -21,10 +22,8 @@ from yolocl.limits import MAX_CHANNELS, MAX_PIXELS
 from yolocl.media.images import Image, as_frame, scale_frame
 from yolocl.runner import Runner
 
-_BATCH_BYTES = 1 << 27  # a batch of frames is sent once it is this large, full or not
 _NMS_KINDS = get_args(NmsKind)
 
-Size = tuple[int, int]
 Placer = Callable[[int, int, int, int], resize.Placement]  # from the image's and the network's width and height
 
 
@@ -105,9 +104,11 @@ class Model:
         single = isinstance(frames, str | bytes | os.PathLike) or (
             isinstance(frames, np.ndarray) and frames.dtype != object and frames.ndim != 4
         )
-        if single or not isinstance(frames, Iterable):
+        if single or not arguments.is_iterable(frames):
             raise InputError(f"expected a list of images, not one {type(frames).__name__}. For one image, use detect.")
-        return self._stream(frames, self._settings(thresh, nms, nms_kind, letterbox))
+        settings = self._settings(thresh, nms, nms_kind, letterbox)
+        batches = in_batches(frames, partial(self._frame, placer=_placer(settings)), self.batch)
+        return one_ahead(self._start(batch, sizes, settings) for batch, sizes in batches)
 
     def detect_tensor(
         self,
@@ -129,7 +130,7 @@ class Model:
         if layers is None:
             return self._outputs(x, self._network.outputs)
         every = self._network.layers
-        if not isinstance(layers, Iterable):
+        if not arguments.is_iterable(layers):
             raise InputError(f"layers must be a list of layer numbers, not {layers!r}")
         chosen = [every[arguments.whole_number("a layer", i, -len(every), len(every) - 1)] for i in layers]
         # A head's own output is only ever wanted for study, so the host derives it from the head's input.
@@ -203,43 +204,6 @@ class Model:
             return [to_detections(rows, size, settings, self._network, self._names) for rows, size in images]
 
         return finish
-
-    def _stream(self, images: Iterable[Image], settings: BoxSettings) -> Iterator[Detections]:
-        started: deque[Callable[[], list[Detections]]] = deque()
-        batches = self._batches(images, _placer(settings))
-        while True:
-            try:
-                started.append(self._start(*next(batches), settings))
-            except StopIteration:
-                break
-            except Exception:  # the images before a bad one still get their results
-                while started:
-                    yield from started.popleft()()
-                raise
-            if len(started) > 1:
-                yield from started.popleft()()
-        while started:
-            yield from started.popleft()()
-
-    def _batches(self, images: Iterable[Image], placer: Placer) -> Iterator[tuple[list[Frame], list[Size]]]:
-        frames: list[Frame] = []
-        sizes: list[Size] = []
-        lasting = isinstance(images, list | tuple | np.ndarray)  # a generator may refill one array for each frame
-        try:
-            for image in images:
-                frame, size = self._frame(image, placer)
-                full = len(frames) + 1 == self.batch
-                frames.append(frame if lasting or full else frame._replace(pixels=frame.pixels.copy()))
-                sizes.append(size)
-                if full or sum(frame.pixels.nbytes for frame in frames) >= _BATCH_BYTES:
-                    yield frames, sizes
-                    frames, sizes = [], []
-        except Exception:
-            if frames:
-                yield frames, sizes
-            raise
-        if frames:
-            yield frames, sizes
 
     def _outputs(self, x: Floats, wanted: list[int]) -> list[Floats]:
         if not wanted or len(x) == 0:
