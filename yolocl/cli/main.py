@@ -19,7 +19,9 @@ from yolocl.errors import YoloclError
 COMMANDS = {
     "detect": "find objects in images, and save annotated copies",
     "classify": "give the likeliest classes of images, with a classifier",
+    "eval": "measure a detector's mAP on labelled images",
     "bench": "time a model",
+    "tune": "find the fastest kernel settings for a model on a device, and keep them",
     "verify": "compare a device's results with the NumPy reference",
     "devices": "list the OpenCL devices, and try each",
     "info": "show a model's layers, work and memory",

@@ -58,7 +58,7 @@ def _expand(argument: str, on_error: OnError, skip: Path | None) -> Iterable[Sou
     if os.path.isdir(argument):
         return (Source(str(file), file, file.relative_to(path)) for file in _walk(path, on_error, skip))
     if os.path.exists(argument):
-        return _read_list(path) if path.suffix.lower() in _LIST_SUFFIXES else [_from_file(argument)]
+        return read_list(path) if path.suffix.lower() in _LIST_SUFFIXES else [_from_file(argument)]
     if _WILDCARD.search(argument):
         return _match(path, on_error, skip)
     raise InputError(f"{argument}: no such file or folder")
@@ -108,7 +108,7 @@ def _is_within(path: Path, folder: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
-def _read_list(path: Path) -> Iterator[Source]:
+def read_list(path: Path) -> Iterator[Source]:
     """A path or URL on each line. Paths start from the working folder, as in Darknet, or else from the list's."""
     for entry in filter(None, map(str.strip, read_lines(path, "list", MAX_LIST_BYTES))):
         if _URL.match(entry):

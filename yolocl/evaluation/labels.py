@@ -1,0 +1,68 @@
+"""Darknet's label files: a line of `class x y w h` for each object, with the centre and size as fractions."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolocl.darknet.files import excerpt, read_lines
+from yolocl.errors import InputError
+
+_MAX_BYTES = 16 << 20
+_LARGEST_FRACTION = 2.0  # a box may overhang the image, but more than this is in pixels
+_DARKNET_TWINS = ((r"/JPEGImages/", "/labels/"), (r"/images/((?:train|val)201[47])/", r"/labels/\1/"))
+
+
+class Labels(NamedTuple):
+    class_id: NDArray[np.int64]  # [n]
+    xyxy: NDArray[np.float64]  # [n, 4], as fractions of the image
+
+
+NO_LABELS = Labels(np.zeros(0, np.int64), np.zeros((0, 4)))
+
+
+def label_path(image: Path) -> Path:
+    """Where Darknet keeps an image's labels."""
+    text = image.with_suffix(".txt").as_posix()
+    for pattern, twin in _DARKNET_TWINS:
+        text = re.sub(pattern, twin, f"/{text}", count=1)[1:]
+    return Path(text)
+
+
+def find_label_file(image: Path) -> Path | None:
+    """In Darknet's place, or else beside the image, or in the `labels` twin of an `images` folder."""
+    if not image.name:
+        return None
+    beside = Path(os.path.normpath(image.absolute())).with_suffix(".txt")
+    twin = Path("/labels/".join(beside.as_posix().rsplit("/images/", 1)))
+    return next(filter(os.path.isfile, (label_path(image), label_path(beside), beside, twin)), None)
+
+
+def read_labels(path: Path, classes: int) -> Labels:
+    if path.stat().st_size == 0:
+        return NO_LABELS
+    lines = enumerate(read_lines(path, "label", _MAX_BYTES), 1)
+    rows = [_read_row(line, classes, f"{path}, line {number}") for number, line in lines if line.strip()]
+    table = np.array(rows, np.float64).reshape(-1, 5)
+    centres, halves = table[:, 1:3], table[:, 3:] / 2
+    return Labels(table[:, 0].astype(np.int64), np.hstack([centres - halves, centres + halves]))
+
+
+def _read_row(line: str, classes: int, place: str) -> list[float]:
+    try:
+        row = [float(word) for word in line.split()]
+    except ValueError:
+        row = []
+    if len(row) != 5 or not all(map(math.isfinite, row)):
+        raise InputError(f"{place}: expected five numbers, `class x y w h`, not {excerpt(line.strip())}")
+    if not row[0].is_integer() or not 0 <= row[0] < classes:
+        raise InputError(f"{place}: the model's classes are 0 to {classes - 1}, not {row[0]:g}; is it the right model?")
+    if max(map(abs, row[1:])) > _LARGEST_FRACTION or min(row[3:]) < 0:
+        raise InputError(f"{place}: the centre and size must be fractions of the image, from 0 to 1")
+    return row
