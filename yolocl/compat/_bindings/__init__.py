@@ -1,0 +1,1 @@
+"""The calls of Darknet's Python module."""

@@ -1,0 +1,83 @@
+"""A cfg and its weights, held in memory, from which a model of any input size can be made."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from yolocl.backends.registry import open_backend
+from yolocl.compat._opencv.layers import split_layers
+from yolocl.compat._opencv.rows import read_cutoffs
+from yolocl.darknet.cfg import Cfg, read_cfg
+from yolocl.darknet.files import read_lines
+from yolocl.darknet.lexer import split_sections
+from yolocl.darknet.sections import Source
+from yolocl.darknet.weights import read_weights
+from yolocl.errors import InputError, YoloclError, YoloclWarning
+from yolocl.limits import MAX_CFG_BYTES
+from yolocl.model import Model
+from yolocl.runner import Runner
+from yolocl.runtime.choice import choose_device, requested_device
+from yolocl.runtime.context import context_for, device_errors
+
+
+class Build(NamedTuple):
+    size: tuple[int, int]
+    batch: int
+    device: str | None
+    precision: str
+
+
+class Definition:
+    def __init__(self, cfg: Path | memoryview, weights: Path | memoryview) -> None:
+        with _as_file(cfg, "bufferCfg") as path, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*nms_threshold=.* means nothing", YoloclWarning)  # it does to OpenCV
+            self._cfg = read_cfg(path)
+            lines = read_lines(path, "cfg", MAX_CFG_BYTES)
+        self.network, self.parts = self._cfg.network, split_layers(self._cfg)
+        with _as_file(weights, "bufferModel") as weights_path:
+            self._weights = read_weights(weights_path, self._cfg)
+        self._text = "\n".join(lines).encode()
+        sections = split_sections(Source(Path(path.name), warnings_left=0), lines)[1:]
+        self.cutoffs = {head.index: read_cutoffs(sections[head.index]) for head in self.network.heads}
+
+    def build(self, build: Build) -> Model:
+        cfg, backend = self._at_size(build.size), None
+        if requested_device(build.device) != "reference":
+            device = choose_device(build.device)
+            with device_errors(device):
+                backend = open_backend(context_for(device), None, build.precision if device.kind == "gpu" else "fp32")
+        return Model(self._cfg.path.stem, [], Runner(cfg.network, self._weights, backend, build.batch), False)
+
+    def _at_size(self, size: tuple[int, int]) -> Cfg:
+        width, height = self._cfg.written_size
+        if size == (width, height):
+            return self._cfg
+        with _as_file(memoryview(self._text), self._cfg.path.name) as path, warnings.catch_warnings():
+            warnings.simplefilter("ignore", YoloclWarning)  # they were given at the first reading
+            cfg = read_cfg(path, size)
+        if cfg.storage != self._cfg.storage:
+            raise InputError(
+                f"the blob is {size[0]}x{size[1]}, but the weights of {path.name} fit only {width}x{height}"
+            )
+        return cfg
+
+
+@contextmanager
+def _as_file(source: Path | memoryview, name: str) -> Iterator[Path]:
+    """The readers take paths, so a buffer is briefly a private file. Errors call it `name`."""
+    if isinstance(source, Path):
+        yield source
+        return
+    with tempfile.TemporaryDirectory(prefix="yolocl-") as folder:
+        path = Path(folder, name)
+        path.write_bytes(source)
+        try:
+            yield path
+        except YoloclError as error:
+            raise type(error)(str(error).replace(folder + os.sep, "")) from None
