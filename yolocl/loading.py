@@ -6,21 +6,23 @@ import warnings
 
 from yolocl import arguments
 from yolocl.backends.base import Backend
-from yolocl.backends.registry import open_backend
+from yolocl.backends.fpga.backend import FpgaBackend
+from yolocl.backends.opening import open_kernels
 from yolocl.backends.workspace import check_room
+from yolocl.calibration import ranges_for
 from yolocl.darknet.cfg import read_cfg
 from yolocl.darknet.names import read_names
 from yolocl.darknet.weights import read_weights
-from yolocl.errors import InputError, YoloclWarning
+from yolocl.errors import YoloclWarning
 from yolocl.graph.network import Network
 from yolocl.graph.random_weights import random_weights
 from yolocl.limits import MAX_BATCH, MAX_SIDE
 from yolocl.model import Model
-from yolocl.model_files import ModelFiles, PathArgument, locate
+from yolocl.model_files import ModelFiles, PathArgument, as_path, locate
 from yolocl.plan.planner import make_plan
+from yolocl.plan.quantization import Quantization
 from yolocl.runner import Runner
-from yolocl.runtime.choice import choose_device, requested_device
-from yolocl.runtime.context import context_for, device_errors
+from yolocl.runtime.choice import requested_device
 
 _MOST_THREADS = 4096
 _LAST_DEVICE = 99  # a longer number is part of a name
@@ -39,6 +41,8 @@ def load(
     batch: int = 1,
     resize: str = "darknet",
     threads: int | None = None,
+    bundle: PathArgument | None = None,
+    calibration: PathArgument | None = None,
 ) -> Model:
     """Load a zoo model by name (by default yolov4-tiny), or a cfg with its weights.
 
@@ -48,12 +52,14 @@ def load(
         names: a .names file. Without one, classes are named by their numbers.
         data: a .data file that points to the names.
         size: the (width, height) of the network's input, in place of the cfg's.
-        device: "gpu", "cpu", an index, part of a name, or "reference". By default YOLOCL_DEVICE, or the fastest.
+        device: "gpu", "cpu", "fpga", an index, part of a name, or "reference". Else YOLOCL_DEVICE, or the fastest.
         backend: the family of kernels. By default the one that suits the device.
-        precision: "fp32", which gives Darknet's results, or "fp16".
+        precision: "fp32", which gives Darknet's results, "fp16", or "int8" for an FPGA or the reference.
         batch: how many images run together.
         resize: "darknet", or "opencv" for cv2.resize on the host.
         threads: the most cores to use on a CPU.
+        bundle: a folder from `yolocl compile`, so that nothing is compiled. An FPGA board needs one.
+        calibration: a file from `yolocl quantize`, which int8 needs.
     """
     files = locate(model, weights, names, data)
     return open_model(
@@ -65,6 +71,8 @@ def load(
         batch=batch,
         resize=resize,
         threads=threads,
+        bundle=bundle,
+        calibration=calibration,
     )
 
 
@@ -78,34 +86,35 @@ def open_model(
     batch: int = 1,
     resize: str = "darknet",
     threads: int | None = None,
+    bundle: PathArgument | None = None,
+    calibration: PathArgument | None = None,
 ) -> Model:
     """As `load`, but without a weights file the weights are random."""
     batch = arguments.whole_number("batch", batch, 1, MAX_BATCH)
     opencv_resize = arguments.one_of("resize", resize, ("darknet", "opencv")) == "opencv"
     cfg = read_cfg(files.cfg, None if size is None else arguments.width_and_height("size", size, MAX_SIDE))
     names = _class_names(files, cfg.network)
-    kernels = _backend(device, backend, precision, threads)
-    if kernels:  # before the weights, which can take gigabytes themselves
+    ranges = ranges_for(precision, as_path(calibration, "calibration"), cfg.network, files.weights)
+    kernels = _backend(device, backend, precision, threads, bundle)
+    if isinstance(kernels, FpgaBackend):
+        kernels.accept(cfg.network)
+    elif kernels:  # before the weights, which can take gigabytes themselves
         plan = make_plan(cfg.network, {}, cfg.network.outputs, kernels.target)
         check_room(plan, kernels.context.device, batch, precision == "fp16")
     values = read_weights(files.weights, cfg) if files.weights else random_weights(cfg.network)
-    runner = Runner(cfg.network, values, kernels, batch)
+    runner = Runner(cfg.network, values, kernels, batch, Quantization(cfg.network, values, ranges) if ranges else None)
     runner.engine()  # compiles now, so that the first call is as quick as the rest
     return Model(files.name, names, runner, opencv_resize)
 
 
-def _backend(device: str | int | None, name: str | None, precision: str, threads: int | None) -> Backend | None:
+def _backend(
+    device: str | int | None, name: str | None, precision: str, threads: int | None, bundle: PathArgument | None
+) -> Backend | FpgaBackend | None:
     if threads is not None:
         threads = arguments.whole_number("threads", threads, 1, _MOST_THREADS)
     if not isinstance(device, str | None):
         device = arguments.whole_number("a device's index", device, 0, _LAST_DEVICE)
-    if requested_device(device) == "reference":
-        if name not in (None, "reference") or precision != "fp32":
-            raise InputError("The reference runs in fp32 and has no backends. Choose an OpenCL device.")
-        return None
-    chosen = choose_device(device)
-    with device_errors(chosen):
-        return open_backend(context_for(chosen, threads), name, precision)
+    return open_kernels(requested_device(device), name, precision, threads, as_path(bundle, "bundle"))
 
 
 def _class_names(files: ModelFiles, network: Network) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.backends.base import Step
+from yolocl.backends.fpga.engine import FpgaEngine
 from yolocl.backends.interface import Frame
 from yolocl.backends.workspace import Workspace
 from yolocl.graph.network import Network
@@ -24,6 +26,7 @@ from yolocl.runtime.launch import Launch
 Pixels = NDArray[np.uint8]
 
 _PROFILE_ROUNDS = 15
+_FPGA_PROFILE_ROUNDS = 3  # a circuit's time hardly varies, and the emulator is slow
 
 
 class StepTime(NamedTuple):
@@ -34,6 +37,9 @@ class StepTime(NamedTuple):
 
 def network_call(model: Model, frame: Pixels) -> Callable[[], object]:
     """Runs one batch from an input on the device to the outputs on the device, and waits."""
+    if isinstance(fpga := runner_of(model).engine(), FpgaEngine):
+        fpga.forward(frames_for(model, frame)[:1])
+        return lambda: fpga.run_steps(model.batch)
     engine, batch = runner_of(model).device_engine("bench"), model.batch
     engine.forward(frames_for(model, frame))
 
@@ -61,6 +67,9 @@ def frames_for(model: Model, frame: Pixels) -> list[Frame]:
 
 def profile(model: Model, frame: Pixels) -> list[StepTime]:
     """Each step's time by the device's clock. Stages that normally share one long kernel run apart here."""
+    if isinstance(fpga := runner_of(model).engine(), FpgaEngine):
+        fpga.forward(frames_for(model, frame)[:1])
+        return _fpga_profile(fpga, model.batch)
     engine = runner_of(model).device_engine("bench")
     engine.forward(frames_for(model, frame))
     with device_errors(engine.backend.context.device):
@@ -68,6 +77,20 @@ def profile(model: Model, frame: Pixels) -> list[StepTime]:
         times = device_times(engine.workspace, [step.launches for step in steps], _PROFILE_ROUNDS)
     flops = [model.batch * sum(stage.flops for stage in step.stages) for step in steps]
     return [StepTime(*row) for row in zip(map(step_label, steps), times, flops, strict=True)]
+
+
+def _fpga_profile(engine: FpgaEngine, batch: int) -> list[StepTime]:
+    """By the host's clock, since each step is waited for and some run on the host."""
+    steps = engine.schedule.steps
+    times: list[list[float]] = [[] for _ in steps]
+    with engine.exclusive():
+        for _ in range(_FPGA_PROFILE_ROUNDS):
+            for index, found in enumerate(times):
+                start = time.perf_counter()
+                engine.run_step(index)
+                found.append(1e3 * (time.perf_counter() - start))
+    rows = zip(steps, times, strict=True)
+    return [StepTime(f"{step.layer}: {step.label}", batch * median(found), batch * step.flops) for step, found in rows]
 
 
 def step_label(step: Step) -> str:
@@ -89,4 +112,4 @@ def device_times(workspace: Workspace, runs: Sequence[Sequence[Launch]], rounds:
 def device_memory(network: Network, batch: int, precision: str) -> int:
     """About how many bytes the tensors need on a device, with memory reused. Weights come on top."""
     plan = make_plan(network, {}, network.outputs, Target(vector=4))
-    return plan.image_stride * batch * (2 if precision == "fp16" else 4)
+    return plan.image_stride * batch * {"fp16": 2, "int8": 1}.get(precision, 4)

@@ -66,7 +66,9 @@ class Model:
 
     @property
     def precision(self) -> str:
-        return self._runner.backend.precision if self._runner.backend else "fp32"
+        if self._runner.backend:
+            return self._runner.backend.precision
+        return "int8" if self._runner.quantization else "fp32"
 
     def detect(
         self,

@@ -40,8 +40,8 @@ def locate(
 
     `model` is a zoo name or a cfg. Without it, `weights` finds its own cfg; without either, the default model is used.
     """
-    model_path, weights_path = _as_path(model, "model"), _as_path(weights, "weights")
-    names_path = _choose_names(_as_path(names, "names"), _as_path(data, "data"))
+    model_path, weights_path = as_path(model, "model"), as_path(weights, "weights")
+    names_path = _choose_names(as_path(names, "names"), as_path(data, "data"))
     if model_path and model_path.suffix.lower() in (".weights", *_FOREIGN_SUFFIXES) and not weights_path:
         model_path, weights_path = None, model_path
 
@@ -58,7 +58,7 @@ def locate(
     return replace(files, names=names_path or files.names)
 
 
-def _as_path(value: object, role: str) -> Path | None:
+def as_path(value: object, role: str) -> Path | None:
     if value is None:
         return None
     if not isinstance(value, str | os.PathLike):

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 
 from yolocl.backends.base import Backend
 from yolocl.backends.engine import DeviceEngine
+from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.interface import Engine
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.errors import InputError
 from yolocl.graph.network import Network, Weights
+from yolocl.plan.quantization import Quantization
 from yolocl.runtime.forks import check_process, forked
 
 
@@ -19,8 +21,9 @@ from yolocl.runtime.forks import check_process, forked
 class Runner:
     network: Network
     weights: Weights
-    backend: Backend | None  # None for the NumPy reference
+    backend: Backend | FpgaBackend | None  # None for the NumPy reference
     batch: int
+    quantization: Quantization | None = None  # for int8
     _engines: dict[tuple[int, ...], Engine] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
     _closed: bool = field(default=False, init=False)
@@ -43,13 +46,17 @@ class Runner:
 
     def device_engine(self, purpose: str) -> DeviceEngine:
         engine = self.engine()
+        if isinstance(self.backend, FpgaBackend):
+            raise InputError(f"{purpose} needs a GPU or a CPU, not an FPGA. Choose one with --device.")
         if not isinstance(engine, DeviceEngine):
             raise InputError(f"{purpose} needs an OpenCL device, not the reference. Choose one with --device.")
         return engine
 
     def _make_engine(self, wanted: tuple[int, ...]) -> Engine:
         if self.backend is None:
-            return ReferenceEngine(self.network, self.weights, wanted)
+            return ReferenceEngine(self.network, self.weights, wanted, self.quantization)
+        if isinstance(self.backend, FpgaBackend):
+            return self.backend.engine(self.network, self.weights, wanted, self.quantization)
         return DeviceEngine(self.backend, self.network, self.weights, wanted, self.batch)
 
     def close(self) -> None:
@@ -57,4 +64,4 @@ class Runner:
         if self.backend and forked():  # the memory is the parent's, and the lock may be held for ever
             return
         with self._lock:
-            self._closed, self._engines, self.weights = True, {}, {}
+            self._closed, self._engines, self.weights, self.quantization = True, {}, {}, None

@@ -9,20 +9,34 @@ import numpy as np
 from yolocl.backends.interface import Batch, Pending
 from yolocl.graph import reference
 from yolocl.graph.decode import decode
+from yolocl.graph.layers import Shape
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.graph.resize import place
+from yolocl.plan.int8_reference import Int8Reference
+from yolocl.plan.quantization import Quantization
+
+
+def as_tensor(batch: Batch, shape: Shape) -> Floats:
+    """The network's [N, C, H, W] input, with frames resized on the host."""
+    if isinstance(batch, np.ndarray):
+        return batch
+    planes = (np.divide(frame.pixels.transpose(2, 0, 1)[::-1], 255, dtype=np.float32) for frame in batch)
+    sides = shape.width, shape.height
+    return np.stack([place(x, frame.placement, *sides) for x, frame in zip(planes, batch, strict=True)])
 
 
 class ReferenceEngine:
-    def __init__(self, network: Network, weights: Weights, wanted: Sequence[int]) -> None:
+    def __init__(
+        self, network: Network, weights: Weights, wanted: Sequence[int], quantization: Quantization | None = None
+    ) -> None:
         self.network, self.weights, self.wanted = network, weights, wanted
+        self._int8 = Int8Reference(network, weights, quantization, wanted) if quantization else None
 
     def forward(self, batch: Batch) -> list[Floats]:
-        if not isinstance(batch, np.ndarray):
-            _, height, width = self.network.input_shape
-            planes = (np.divide(frame.pixels.transpose(2, 0, 1)[::-1], 255, dtype=np.float32) for frame in batch)
-            batch = np.stack([place(x, frame.placement, width, height) for x, frame in zip(planes, batch, strict=True)])
-        return reference.run(self.network, self.weights, batch, self.wanted)
+        x = as_tensor(batch, self.network.input_shape)
+        if self._int8:
+            return [np.stack(outputs) for outputs in zip(*map(self._int8.run, x), strict=True)]
+        return reference.run(self.network, self.weights, x, self.wanted)
 
     def submit(self, batch: Batch, thresh: float) -> Pending:
         found = decode(self.network, self.forward(batch), thresh)

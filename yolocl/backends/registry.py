@@ -29,11 +29,11 @@ def open_backend(context: Context, name: str | None, precision: str) -> Backend:
 
 def _open_named(context: Context, name: str, precision: str) -> Backend:
     if name not in BACKENDS:
-        raise InputError(f"There is no backend {name!r}. Choose from {', '.join(BACKENDS)}.")
+        raise InputError(f"There is no backend {name!r}. Choose from {', '.join(BACKENDS)}, fpga.")
     kind = _backend_type(name, context.device.compute_capability)
     if precision not in kind.precisions:
         raise InputError(f"The {name} backend has no precision {precision!r}. It offers {', '.join(kind.precisions)}.")
-    if name.startswith("nvidia") and (fault := _tensor_core_fault(context, kind)):
+    if name.startswith("nvidia") and context.compiles and (fault := _tensor_core_fault(context, kind)):
         raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {fault}")
     return kind(context, precision)
 

@@ -57,7 +57,10 @@ def run(arguments: argparse.Namespace) -> int:
     with results:
         record, lines = _record(model, outcome, arguments), _lines(model, outcome, arguments)
         if arguments.precision != "fp32":
-            with options.load_model(files, argparse.Namespace(**vars(arguments) | {"precision": "fp32"})) as exact:
+            in_fp32 = {"precision": "fp32", "bundle": None, "calibration": None}
+            if model.backend == "fpga":  # a circuit has one precision
+                in_fp32 |= {"device": "", "backend": None}
+            with options.load_model(files, argparse.Namespace(**vars(arguments) | in_fp32)) as exact:
                 baseline = job.measure(exact).scores.map
             record["map_fp32"] = rounded(baseline, 6)
             change = 100 * (outcome.scores.map - baseline)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from yolocl.cli import options
+from yolocl.cli.boards import add_board_options, board_report, check_board_options
 from yolocl.cli.results import Results, byte_size, table
 from yolocl.darknet.cfg import read_cfg
 from yolocl.darknet.weights import read_weights
@@ -17,10 +18,12 @@ _TITLES = ("layer", "type", "details", "output WxHxC", "parameters", "MFLOP")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model_options(parser)
+    add_board_options(parser, exploring=True)
+    options.add_model_options(parser, from_source=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    check_board_options(arguments)
     files = options.locate_model(arguments, need_weights=False)
     cfg = read_cfg(files.cfg, arguments.size)
     if arguments.weights and files.weights:
@@ -31,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     activations = device_memory(network, arguments.batch, arguments.precision)
     classes = network.heads[-1].classes if network.heads else None
     channels, height, width = network.input_shape
+    board_lines, board_fields = board_report(network, files.name, arguments) if arguments.board else ([], {})
 
     with Results(arguments.json) as results:
         results.text(
@@ -41,11 +45,13 @@ def run(arguments: argparse.Namespace) -> int:
             f"work:    {work / 1e9:.3f} GFLOP for each image",
             f"weights: {parameters:,} parameters, {byte_size(4 * parameters)} in float32",
             f"memory:  {byte_size(activations)} of activations at batch {arguments.batch} in {arguments.precision}",
+            *(["", *board_lines] if board_lines else []),
         )
         results.record(
             {"model": files.name, "size": [width, height], "channels": channels, "classes": classes}
             | {"flops": work, "parameters": parameters, "batch": arguments.batch, "precision": arguments.precision}
             | {"activation_bytes": activations, "layers": [_record(network, layer) for layer in network.layers]}
+            | board_fields
         )
     return 0
 

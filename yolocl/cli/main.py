@@ -14,18 +14,24 @@ from typing import NoReturn
 import yolocl
 from yolocl.cli.messages import messages_on_stderr, printable, report_error
 from yolocl.errors import YoloclError
+from yolocl.passwords import hide_passwords
 
 # Only the chosen command's module is imported.
 COMMANDS = {
-    "detect": "find objects in images, and save annotated copies",
+    "detect": "find objects in images and videos, and save annotated copies",
+    "webcam": "find objects live, in a window or on a web page",
     "classify": "give the likeliest classes of images, with a classifier",
     "eval": "measure a detector's mAP on labelled images",
     "bench": "time a model",
     "tune": "find the fastest kernel settings for a model on a device, and keep them",
     "verify": "compare a device's results with the NumPy reference",
     "devices": "list the OpenCL devices, and try each",
-    "info": "show a model's layers, work and memory",
+    "info": "show a model's layers, work and memory, or estimate it on an FPGA board",
+    "export": "write a model as ONNX, for other runtimes",
+    "compile": "compile kernels ahead of time, for an FPGA board, a GPU or a CPU",
+    "quantize": "calibrate a model on images, for int8",
     "download": "fetch the weights of zoo models",
+    "darknet": "run a Darknet command, with Darknet's own arguments and output",
 }
 
 FAILED, WRONG_USAGE = 1, 2
@@ -36,7 +42,7 @@ _DEBUG_HELP = "show the traceback of an error"
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(WRONG_USAGE, f"error: {printable(message)}\nSee `{self.prog} --help`.\n")
+        self.exit(WRONG_USAGE, f"error: {printable(hide_passwords(message))}\nSee `{self.prog} --help`.\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -83,9 +89,13 @@ def _run_command(words: list[str]) -> int:
     command = importlib.import_module(f"yolocl.cli.{name}")
     parser = _Parser(prog=f"yolocl {name}", description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)
-    parser.add_argument("--json", metavar="FILE", help="write the results as JSON Lines; - is stdout")
+    if name != "darknet":  # its results have Darknet's forms
+        parser.add_argument("--json", metavar="FILE", help="write the results as JSON Lines; - is stdout")
     parser.add_argument("--debug", action="store_true", help=_DEBUG_HELP)
-    status: int = command.run(parser.parse_intermixed_args(words))
+    try:
+        status: int = command.run(parser.parse_intermixed_args(words))
+    except argparse.ArgumentError as error:  # options that do not go together
+        parser.error(str(error))
     return status
 
 

@@ -44,7 +44,7 @@ def width_and_height(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-def add_model_options(parser: argparse.ArgumentParser, *, batch_sweep: bool = False) -> None:
+def add_file_options(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("model")
     definition = model.add_mutually_exclusive_group()
     definition.add_argument("--model", metavar="NAME", help=f"a zoo model (default: {DEFAULT_MODEL})")
@@ -55,9 +55,20 @@ def add_model_options(parser: argparse.ArgumentParser, *, batch_sweep: bool = Fa
     classes.add_argument("--data", metavar="FILE", type=Path, help="a Darknet .data that points to the names")
     model.add_argument("--size", metavar="W[xH]", type=width_and_height, help="the input size (default: the cfg's)")
 
+
+def add_model_options(
+    parser: argparse.ArgumentParser,
+    *,
+    batch_sweep: bool = False,
+    several_devices: bool = False,
+    from_source: bool = False,
+) -> None:
+    """`from_source` is for commands that have no use for a bundle or a calibration."""
+    add_file_options(parser)
     device = parser.add_argument_group("device")
-    device.add_argument("--device", metavar="D", help="gpu, cpu, reference, an index from `devices`, or part of a name")
-    device.add_argument("--backend", metavar="B", help="cpu, gpu or nvidia kernels (default: to suit the device)")
+    choices = "gpu, cpu, fpga, reference, an index from `devices`, or part of a name"
+    device.add_argument("--device", metavar="D", help=choices + ("; 0,1 uses both" if several_devices else ""))
+    device.add_argument("--backend", metavar="B", help="cpu, gpu, nvidia or fpga kernels (default: to suit the device)")
     device.add_argument("--precision", choices=("fp32", "fp16", "int8"), default="fp32", help="default: fp32")
     if batch_sweep:
         device.add_argument("--batch", metavar="N", type=batch_size, nargs="+", default=[1], help="the sizes to time")
@@ -65,6 +76,11 @@ def add_model_options(parser: argparse.ArgumentParser, *, batch_sweep: bool = Fa
         device.add_argument("--batch", metavar="N", type=batch_size, default=1, help="images at once (default: 1)")
     device.add_argument("--resize", choices=("darknet", "opencv"), default="darknet", help="default: darknet")
     device.add_argument("--threads", metavar="N", type=positive, help="the cores to use on a CPU (default: all)")
+    if from_source:
+        parser.set_defaults(bundle=None, calibration=None)
+        return
+    device.add_argument("--bundle", metavar="DIR", type=Path, help="kernels from `compile`: nothing is compiled")
+    device.add_argument("--calibration", metavar="FILE", type=Path, help="ranges from `quantize`, for int8")
 
 
 def locate_model(arguments: argparse.Namespace, *, need_weights: bool = True) -> ModelFiles:
@@ -82,6 +98,8 @@ def load_model(files: ModelFiles, arguments: argparse.Namespace, batch: int | No
         batch=batch or arguments.batch,
         resize=arguments.resize,
         threads=arguments.threads,
+        bundle=arguments.bundle,
+        calibration=arguments.calibration,
     )
 
 

@@ -12,7 +12,7 @@ import pyopencl as cl
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import Device, list_devices
-from yolocl.runtime.drivers import install_hint
+from yolocl.runtime.drivers import FPGA_HINT, install_hint
 from yolocl.runtime.launch import Launch
 
 
@@ -22,19 +22,23 @@ def requested_device(request: str | int | None) -> str | None:
     return text.strip() or None
 
 
-def choose_device(request: str | int | None = None) -> Device:
-    """`request` is a kind, an index or part of a name. Passing over a broken device gives a warning."""
-    wanted = requested_device(request)
-    devices = list_devices()
+def matching_devices(wanted: str | None) -> list[Device]:
+    """At least one device. None of them has been tried."""
+    devices, fpga = list_devices(), (wanted or "").lower() == "fpga"
     if not devices:
-        raise DeviceError(f"No OpenCL device was found. {install_hint()}")
+        raise DeviceError(f"No OpenCL device was found. {FPGA_HINT if fpga else install_hint()}")
     matching = [device for device in devices if _matches(device, wanted)]
     if not matching:
         known = "; ".join(f"{device.index}: {device.name} ({device.kind})" for device in devices)
-        hint = "" if wanted not in (None, "gpu", "cpu") else f"\n{install_hint()}"
+        hint = f"\n{FPGA_HINT}" if fpga else f"\n{install_hint()}" if wanted in (None, "gpu", "cpu") else ""
         raise DeviceError(f"No OpenCL device matches {wanted or 'a CPU or GPU'!r}. This machine has {known}.{hint}")
+    return matching
+
+
+def choose_device(request: str | int | None = None) -> Device:
+    """`request` is a kind, an index or part of a name. Passing over a broken device gives a warning."""
     faults: list[str] = []
-    for device in sorted(matching, key=_speed, reverse=True):
+    for device in sorted(matching_devices(requested_device(request)), key=_speed, reverse=True):
         fault = probe(device)
         if fault is None:
             if faults:
@@ -69,6 +73,8 @@ def probe(device: Device) -> str | None:
     result = np.empty_like(values)
     try:
         context = context_for(device)
+        if device.kind == "fpga":  # a board has no compiler: it is tried with the binary that it loads
+            return None
         queue, buffer = context.new_queue(), context.upload(values)
         kernel = context.kernel("common/probe.cl", "probe", {}, buffer)
         Launch(kernel, (len(values),), (1,)).enqueue(queue, 1)

@@ -24,11 +24,14 @@ Rewrite = Callable[[bytes], bytes]
 
 
 class Context:
+    compiles = True  # False if its programs come from a bundle
+
     def __init__(self, device: Device, handle: cl.Device) -> None:
         self.device = device
         self.compute_units: int = handle.max_compute_units  # fewer than the device's if threads are limited
         self.handle = cl.Context([handle])
         self._programs: dict[tuple[str, tuple[str, ...]], cl.Program] = {}
+        self.binaries: dict[tuple[str, tuple[str, ...]], bytes] = {}  # of the programs, by text and options
         self._building = threading.Lock()
         keep_after_fork(self)
 
@@ -70,11 +73,16 @@ class Context:
                     raise DeviceError(f"{self.device.name} could not build {file}: {cause}") from error
             return self._programs[key]
 
+    def load(self, binary: bytes) -> cl.Program:
+        """A program that was compiled elsewhere."""
+        return self._build((), self.handle.devices, [binary])
+
     def _load_or_compile(self, text: str, options: tuple[str, ...], rewrite: Rewrite | None) -> cl.Program:
         device = self.device
         path = cache_path(device.name, device.handle.platform.version, device.driver, *options, text)
         if binary := load_binary(path):
             try:
+                self.binaries[text, options] = binary
                 return self._build(options, self.handle.devices, [binary])
             except cl.Error:
                 pass  # the driver changed without changing its version: compile again
@@ -84,6 +92,7 @@ class Context:
             binary = rewrite(binary)
             program = self._build(options, self.handle.devices, [binary])
         if binary:
+            self.binaries[text, options] = binary
             store_binary(path, binary)
         return program
 

@@ -38,6 +38,10 @@ class Device:
         return int(10 * self.handle.compute_capability_major_nv + self.handle.compute_capability_minor_nv)
 
     @property
+    def is_fpga_emulator(self) -> bool:
+        return self.kind == "fpga" and "emulation" in self.platform.lower()
+
+    @property
     def family(self) -> str:
         """Names the devices that are alike enough to share tuning results."""
         return f"sm{self.compute_capability}" if self.compute_capability else self.name
@@ -68,7 +72,7 @@ def _discover() -> tuple[Device, ...]:
 
 def _describe(index: int, handle: cl.Device) -> Device:
     kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
-    other = "fpga" if "fpga" in handle.platform.name.lower() else "other"
+    other = "fpga" if any(word in handle.platform.name.lower() for word in ("fpga", "altera")) else "other"
     return Device(
         index=index,
         name=handle.name.strip(),

@@ -12,6 +12,9 @@ from pathlib import Path
 
 # Below the folder into which pip puts a wheel's data files.
 _INTEL_RUNTIME = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "lib/libintelocl.so"
+_FPGA_EMULATOR = "Library/bin/intelocl64_emu.dll" if sys.platform == "win32" else "lib/libintelocl_emu.so"
+
+FPGA_HINT = "In a clone, `scripts/fpga ARGS` sets up Intel's emulator. docs/fpga.md says how to register a board."
 
 _POCL_COMMANDS = {
     "apt-get": "sudo apt-get install pocl-opencl-icd",
@@ -23,14 +26,17 @@ _CPU_EXTRA = "pip install intel-opencl-rt intel-cmplr-lib-rt"
 
 
 def register_pip_runtimes() -> None:
-    """Shows the `cpu` extra's runtime to the OpenCL loader, beside the system's drivers.
+    """Shows the `cpu` and `fpga` extras' runtimes to the OpenCL loader, beside the system's drivers.
 
     The wheel's own .icd file holds a placeholder path. The loader reads its settings once, at the first
     `get_platforms()`, so this must come before that.
     """
     if Path(os.environ.get("OCL_ICD_VENDORS", "")).suffix in (".icd", ".so"):
         return  # the user asked for one driver alone
-    if library := _intel_runtime():
+    emulator = _intel_runtime(_FPGA_EMULATOR)
+    if emulator and _has_avx2():  # left to guess, that release gets exp wrong on CPUs that it does not know
+        os.environ.setdefault("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2")
+    for library in filter(None, (_intel_runtime(), emulator)):
         _append_to_variable("OCL_ICD_FILENAMES", library)
         if sys.platform == "win32":
             _append_to_variable("PATH", library.parent)  # for the DLLs that it loads
@@ -53,8 +59,13 @@ def install_hint() -> str:
     return f"{for_cpu}For a GPU, install its maker's driver with OpenCL."
 
 
-def _intel_runtime() -> Path | None:
-    candidates = (Path(root, _INTEL_RUNTIME) for root in (sysconfig.get_path("data"), site.getuserbase()))
+def _has_avx2() -> bool:
+    listing = Path("/proc/cpuinfo")
+    return not listing.exists() or b"avx2" in listing.read_bytes()
+
+
+def _intel_runtime(library: str = _INTEL_RUNTIME) -> Path | None:
+    candidates = (Path(root, library) for root in (sysconfig.get_path("data"), site.getuserbase()))
     return next(filter(os.path.isfile, candidates), None)
 
 

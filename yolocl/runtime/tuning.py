@@ -31,6 +31,14 @@ class Tuning:
     def get(self, stage: str) -> Choice | None:
         return self._own.get(stage, self._shipped.get(stage))
 
+    @property
+    def known(self) -> dict[str, Choice]:
+        return self._shipped | self._own
+
+    def pin(self, choices: dict[str, Choice]) -> None:
+        """Use these alone, whatever the files hold."""
+        self._shipped, self._own = {}, choices
+
     @contextmanager
     def trying(self, stage: str, choice: Choice) -> Iterator[None]:
         kept, self._own = self._own, self._own | {stage: choice}

@@ -1,0 +1,70 @@
+"""A bundle for a GPU or CPU: the programs that one model needs there, so that loading it compiles nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyopencl as cl
+
+from yolocl.backends.base import Backend
+from yolocl.backends.registry import open_backend
+from yolocl.errors import DeviceError, InputError
+from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, checksum
+from yolocl.runtime.choice import matching_devices
+from yolocl.runtime.context import Context, Rewrite, context_for, device_errors
+from yolocl.runtime.devices import Device, list_devices
+from yolocl.stored import fields_of
+
+
+class _BundledContext(Context):
+    compiles = False
+
+    def __init__(self, like: Context, bundle: Bundle) -> None:
+        super().__init__(like.device, like.handle.devices[0])
+        self._bundle = bundle
+
+    def _load_or_compile(self, text: str, options: tuple[str, ...], rewrite: Rewrite | None) -> cl.Program:
+        binary = self._bundle.files.get(_file_name(text, options))
+        if binary is None:
+            raise DeviceError(
+                f"{self._bundle.path} lacks a kernel that this needs. It was made for "
+                f"{self._bundle.fields.get('made_for')}.\nRun `yolocl compile` with the options that you use now."
+            )
+        return self._build(options, self.handle.devices, [binary])
+
+
+def bundle_of(path: Path, backend: Backend, made_for: str) -> Bundle:
+    """All that the backend's context has built so far, and the tuning that chose it."""
+    context = backend.context
+    fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for}
+    settings = {"backend": backend.name, "precision": backend.precision, "tuning": backend.tuning.known}
+    return Bundle(path, fields | settings, {_file_name(*key): binary for key, binary in context.binaries.items()})
+
+
+def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None) -> Backend:
+    with fields_of(bundle.path / MANIFEST, REMEDY):
+        wanted, name, precision = (bundle.fields[key] for key in ("device", "backend", "precision"))
+        tuning = {stage: tuple(map(int, choice)) for stage, choice in bundle.fields["tuning"].items()}
+        target = _describe(wanted)
+    offered = matching_devices(request) if request else list_devices()
+    device = next((device for device in offered if _identity(device) == wanted), None)
+    if device is None:
+        found = ", ".join(_describe(_identity(device)) for device in offered) or "no device"
+        raise InputError(f"{bundle.path} was compiled for {target}, not for {found}. Run `yolocl compile` here.")
+    with device_errors(device):
+        backend = open_backend(_BundledContext(context_for(device, threads), bundle), name, precision)
+    backend.tuning.pin(tuning)
+    return backend
+
+
+def _file_name(text: str, options: tuple[str, ...]) -> str:
+    return checksum("\n".join([*options, text]).encode())[:32] + ".bin"
+
+
+def _identity(device: Device) -> dict[str, str]:
+    return {"name": device.name, "platform": device.handle.platform.version.strip(), "driver": device.driver}
+
+
+def _describe(identity: Mapping[str, str]) -> str:
+    return f"{identity['name']} with driver {identity['driver']}"

@@ -1,0 +1,81 @@
+"""A circuit that is loaded on a device and has proved that it works."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl as cl
+
+from yolocl.backends.fpga.boards import EMULATOR, find_board
+from yolocl.backends.fpga.circuit import CHIP, Circuit
+from yolocl.backends.fpga.design import SOURCE, Design
+from yolocl.backends.fpga.engine import FpgaEngine
+from yolocl.backends.fpga.steps import HostStep
+from yolocl.backends.fpga.sweep import checked_steps
+from yolocl.backends.reference import ReferenceEngine
+from yolocl.errors import DeviceError
+from yolocl.graph.layers import INPUT, Convolution, Pool, Shape, Window
+from yolocl.graph.network import Network, Weights
+from yolocl.graph.random_weights import random_weights
+from yolocl.plan.quantization import Quantization, measured_maps
+from yolocl.runtime.context import Context, context_for, device_errors
+from yolocl.runtime.devices import Device
+from yolocl.runtime.forks import keep_after_fork
+
+_TRIAL = Network(
+    Shape(1, 4, 4),
+    (
+        Convolution(index=0, inputs=(INPUT,), shape=Shape(3, 4, 4), window=Window((1, 1)), activation="leaky"),
+        Pool(index=1, inputs=(0,), shape=Shape(3, 2, 2), kind="max", window=Window((2, 2), (2, 2))),
+    ),
+)
+
+
+class FpgaBackend:
+    name = "fpga"
+
+    def __init__(self, context: Context, program: cl.Program, design: Design) -> None:
+        self.context, self.design, self.precision = context, design, design.precision
+        keep_after_fork(self)
+        with CHIP, device_errors(context.device):
+            self._circuit = Circuit(context, program, design)
+            if self._circuit.identity() != design.identity:
+                raise DeviceError(f"The binary is not the design {design}. Compile it again from the bundle's source.")
+        if not self._passes_trial():
+            raise DeviceError(f"The pipeline computes wrong results on {context.device.name}.")
+
+    def engine(
+        self, network: Network, weights: Weights, wanted: Sequence[int], quantization: Quantization | None
+    ) -> FpgaEngine:
+        return FpgaEngine(self._circuit, network, weights, wanted, quantization)
+
+    def accept(self, network: Network) -> None:
+        """Refuse a network past the design's limits, and say which layers the host will run."""
+        on_host: dict[str, list[str]] = {}
+        for step in checked_steps(network, self.design):
+            if isinstance(step, HostStep):
+                on_host.setdefault(step.activation or step.section, []).append(str(step.layer))
+        for work, layers in on_host.items():
+            where = f"layer {layers[0]}" if len(layers) == 1 else f"{len(layers)} layers, from layer {layers[0]} on"
+            logging.getLogger("yolocl").info("%s runs on the host, not on the FPGA (%s)", work, where)
+
+    def _passes_trial(self) -> bool:
+        weights, wanted = random_weights(_TRIAL), _TRIAL.outputs
+        ranges = {name: np.full(channels, 4, np.float32) for name, channels in measured_maps(_TRIAL).items()}
+        quantization = Quantization(_TRIAL, weights, ranges) if self.design.int8 else None
+        x = np.linspace(-2, 2, 16, dtype=np.float32).reshape(1, *_TRIAL.input_shape)
+        got = self.engine(_TRIAL, weights, wanted, quantization).forward(x)
+        return np.allclose(got, ReferenceEngine(_TRIAL, weights, wanted, quantization).forward(x), atol=1e-4)
+
+
+def open_from_source(device: Device, precision: str) -> FpgaBackend:
+    """Only the emulator can do without a bundle."""
+    if not device.is_fpga_emulator:
+        raise DeviceError(
+            f"{device.name} cannot compile kernels. Make a bundle with `yolocl compile --board NAME --out BUNDLE`, "
+            "and give it with --bundle."
+        )
+    context, design = context_for(device), find_board(EMULATOR).design(precision)
+    return FpgaBackend(context, context.program(SOURCE, design.macros), design)

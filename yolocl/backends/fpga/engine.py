@@ -1,0 +1,125 @@
+"""Runs a network on the circuit, one image and one step at a time. Resizing and the heads run on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pyopencl as cl
+
+from yolocl.backends.fpga.circuit import CHIP, Circuit
+from yolocl.backends.fpga.packing import gather_table, pack_filters
+from yolocl.backends.fpga.schedule import make_schedule
+from yolocl.backends.fpga.steps import Gather, HostStep, Pass, Step
+from yolocl.backends.fpga.sweep import Sweep
+from yolocl.backends.interface import Batch, Pending
+from yolocl.backends.reference import as_tensor
+from yolocl.errors import DeviceError
+from yolocl.graph import reference
+from yolocl.graph.activations import ACTIVATIONS
+from yolocl.graph.decode import decode
+from yolocl.graph.layers import INPUT
+from yolocl.graph.network import Floats, Network, Weights
+from yolocl.plan.quantization import Quantization, map_name
+from yolocl.plan.stages import Tensor
+from yolocl.runtime.context import device_errors
+from yolocl.runtime.forks import check_process, keep_after_fork
+
+_LARGEST_ARENA = 1 << 30  # values: kernels index with 32 bits, and reach a little outside a padded map
+
+
+class FpgaEngine:
+    """`quantization` is given exactly if the design is int8."""
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        network: Network,
+        weights: Weights,
+        wanted: Sequence[int],
+        quantization: Quantization | None = None,
+    ) -> None:
+        self.network, self.schedule = network, make_schedule(network, wanted, circuit.design.vec_size)
+        self._circuit, self._weights, self._wanted, self._quantization = circuit, weights, wanted, quantization
+        self._on_host: dict[Tensor, Floats] = {}  # what the host made, which it keeps in float32
+        if self.schedule.size > _LARGEST_ARENA:
+            raise DeviceError("This network's maps are too large for the FPGA's addresses. Use a smaller size.")
+        keep_after_fork(self)
+        with self.exclusive():
+            self._arena = circuit.context.allocate(self.schedule.size * circuit.design.dtype.itemsize)
+            self._runs = [self._prepare(step) for step in self.schedule.steps]
+
+    def forward(self, batch: Batch) -> list[Floats]:
+        results = []
+        for image in as_tensor(batch, self.network.input_shape):
+            with self.exclusive():
+                self._store(self.schedule.input, image, map_name(INPUT))
+                self.run_steps()
+                results.append(list(map(self._fetch, self.schedule.outputs, map(map_name, self._wanted))))
+        return [np.stack(outputs) for outputs in zip(*results, strict=True)]
+
+    def submit(self, batch: Batch, thresh: float) -> Pending:
+        found = decode(self.network, self.forward(batch), thresh)
+        return lambda: found
+
+    def run_steps(self, times: int = 1) -> None:
+        """From the last input to the outputs."""
+        with self.exclusive():
+            for run in self._runs * times:
+                run(self)
+
+    def run_step(self, index: int) -> None:
+        self._runs[index](self)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        check_process()
+        with CHIP, device_errors(self._circuit.context.device):
+            yield
+
+    def _prepare(self, step: Step) -> Callable[[FpgaEngine], None]:
+        """The result does not refer to the engine, so that dropping that frees the device's memory at once."""
+        if isinstance(step, HostStep):
+            return partial(FpgaEngine._run_on_host, step=step)
+        call = self._gather_call(step) if isinstance(step, Gather) else self._pass_call(step)
+        return lambda engine: engine._circuit.run(call)
+
+    def _gather_call(self, step: Gather) -> dict[str, list[object]]:
+        table, output = self._circuit.context.upload(gather_table(step)), step.output
+        return {"gather": [self._arena, table, output.shape.size, output.offset, output.pitch, output.shape.channels]}
+
+    def _pass_call(self, step: Pass) -> dict[str, list[object]]:
+        sweep, upload = Sweep(step, self._circuit.design), self._circuit.context.upload
+        filters = map(upload, pack_filters(sweep, self.network, self._weights, self._quantization))
+        return {
+            "mem_read": [self._arena, upload(sweep.bands), *sweep.read_arguments()],
+            "conv": [*filters, *sweep.conv_arguments()],
+            "max_pool": [*sweep.pool_arguments()],
+            "mem_write": [self._arena, *sweep.write_arguments()],
+        }
+
+    def _run_on_host(self, step: HostStep) -> None:
+        inputs = [self._fetch(tensor, name) for tensor, name in step.inputs]
+        if step.activation:
+            output = ACTIVATIONS[step.activation](inputs[0])
+        else:
+            output = reference.run_layer(self.network.layers[step.layer], inputs, self._weights.get(step.layer))
+        self._store(step.output, output, map_name(step.layer))
+
+    def _store(self, tensor: Tensor, x: Floats, name: str) -> None:
+        self._on_host[tensor] = x
+        channels, height, width = tensor.shape
+        pixels = np.zeros((height, width, tensor.pitch), self._circuit.design.dtype)
+        pixels[..., :channels] = (self._quantization.to_int8(x, name) if self._quantization else x).transpose(1, 2, 0)
+        cl.enqueue_copy(self._circuit.queue, self._arena, pixels, dst_offset=tensor.offset * pixels.itemsize)
+
+    def _fetch(self, tensor: Tensor, name: str) -> Floats:
+        if tensor in self._on_host:
+            return self._on_host[tensor]
+        (channels, height, width), start = tensor.shape, tensor.root.offset
+        pixels = np.empty((height, width, tensor.pitch), self._circuit.design.dtype)
+        cl.enqueue_copy(self._circuit.queue, pixels, self._arena, src_offset=start * pixels.itemsize)
+        x = np.ascontiguousarray(pixels[..., tensor.offset - start :][..., :channels].transpose(2, 0, 1))
+        return self._quantization.to_floats(x, name) if self._quantization else x
