@@ -7,6 +7,8 @@
 #include "common/tensor.cl"
 #include "common/grid.cl"
 
+#define RUN 10  // classes
+
 enum { YOLO, GAUSSIAN_YOLO, REGION, DETECTION };
 
 typedef struct {
@@ -68,6 +70,10 @@ static void append_tree_class(List list, Candidate box, Head head, global const 
     }
 }
 
+INLINE float class_score(Head head, float value, float2 shift) {
+    return head.softmax ? exp(value - shift.x - shift.y) : head.squashed || head.kind == REGION ? value : logistic(value);
+}
+
 static void decode_anchored(List list, Candidate box, Head head, global const stored *arena,
                             global const float2 *anchors, global const int *trees) {
     int slot = (box.origin - head.first_box) % head.boxes_per_cell, cell = (box.origin - head.first_box) / head.boxes_per_cell;
@@ -95,11 +101,15 @@ static void decode_anchored(List list, Candidate box, Head head, global const st
         objectness *= 1.0f - 0.25f * doubt;
     }
     float2 shift = head.softmax ? softmax_shift(logits, 0, head.classes) : (float2)0.0f;
-    bool raw = head.squashed || head.kind == REGION;
-    for (int i = 0; i < head.classes; i++) {
-        float value = load1(logits + i);
-        float score = objectness * (head.softmax ? exp(value - shift.x - shift.y) : raw ? value : logistic(value));
-        if (score > list.thresh) append(list, box, i, score);
+    // Scores rise with their values, so a run's largest value shows whether to look at it. Its loads go out together.
+    for (int start = 0; start < head.classes; start += RUN) {
+        float largest = -FLT_MAX;
+        UNROLLED(i, RUN) largest = fmax(largest, load1(logits + min(start + i, head.classes - 1)));
+        if (!(objectness * class_score(head, largest, shift) > 0.99f * list.thresh)) continue;
+        for (int i = start; i < min(start + RUN, head.classes); i++) {
+            float score = objectness * class_score(head, load1(logits + i), shift);
+            if (score > list.thresh) append(list, box, i, score);
+        }
     }
 }
 

@@ -1,48 +1,14 @@
-// Darknet's resize, from uint8 BGR or grey frames of any size to the network's RGB input.
-//
-// `upload` holds a Frame for each image, and then their pixels. A frame is resized to `width` x `height` and put at
-// (`left`, `top`) on a canvas of 0.5: that one rule gives stretching, letterboxing and a classifier's centre crop.
-//
-// CHANNELS  1 or 3
+// Fills the input tensor from an upload of frames. VEC is 4.
 
 #include "common/tensor.cl"
 #include "common/grid.cl"
-
-// Where a sample falls must be rounded exactly as Darknet rounds it.
-#pragma OPENCL FP_CONTRACT OFF
-
-typedef struct {
-    uint start;  // of the pixels in `upload`
-    int source_width, source_height, left, top, width, height;
-    float step_x, step_y;
-    int unused[3];
-} Frame;
-
-INLINE float4 read_pixel(global const uchar *p) {
-    return CHANNELS == 1 ? (float4)(p[0], 0.0f, 0.0f, 0.0f) : (float4)(p[2], p[1], p[0], 0.0f);
-}
-
-INLINE float4 sample(global const uchar *pixels, Frame f, int y, int x) {
-    float at_x = x * f.step_x, at_y = y * f.step_y;
-    int column = min((int)at_x, f.source_width - 1), row = min((int)at_y, f.source_height - 1);
-    float right = at_x - column, down = at_y - row, up = 1.0f - down;
-    if (x == f.width - 1) column = f.source_width - 1, right = 0.0f;
-    // Darknet drops the last row's second term, even where rounding has left nearly all of the weight there.
-    if (y == f.height - 1) down = 0.0f;
-    global const uchar *above = pixels + ((size_t)row * f.source_width + column) * CHANNELS;
-    global const uchar *below = above + (row + 1 < f.source_height ? f.source_width * CHANNELS : 0);
-    int next = column + 1 < f.source_width ? CHANNELS : 0;
-    float4 upper = (1.0f - right) * read_pixel(above) + right * read_pixel(above + next);
-    float4 lower = (1.0f - right) * read_pixel(below) + right * read_pixel(below + next);
-    return (up * upper + down * lower) * (1.0f / 255.0f);
-}
+#include "common/frames.cl"
 
 SIMPLE_KERNEL resize(global stored *arena, Tensor out, global const uchar *upload) {
     Frame f = ((global const Frame *)upload)[get_global_id(1)];
     FOR_EACH_PIXEL(out) {
-        bool covered = (uint)(y - f.top) < (uint)f.height && (uint)(x - f.left) < (uint)f.width;
         global stored *to = arena + pixel_at(out, image, y, x);
-        store(to, covered ? sample(upload + f.start, f, y - f.top, x - f.left) : (float4)0.5f);
+        store(to, input_from_frame(upload, f, y, x));
         for (int padding = 4; padding < out.span; padding += 4) store(to + padding, (float4)0.0f);
     }
 }

@@ -28,10 +28,9 @@ INLINE void fetch_weights(local uint4 *to, global const uint4 *from, int filters
 INLINE void fetch_pixels(uint4 *to, global const ushort *arena, local const Stage *s, const uint2 *windows, uint step,
                          int blocks) {
     UNROLLED(part, 2) {
-        uint number = 8 * step + 4 * part + get_local_id(0) % 4;
-        uint2 chunk = locate_chunk(s, number);
+        uint2 chunk = locate_chunk(s, 8 * step + 4 * part + get_local_id(0) % 4);
         UNROLLED(i, 4) if (i < 2 * blocks) {
-            bool inside = has_chunk(s, number) && is_inside(windows[i], chunk);
+            bool inside = !missing_bits(windows[i], chunk);
             to[4 * part + i] = inside ? *(global const uint4 *)(arena + (windows[i].x + chunk.x)) : (uint4)0;
         }
     }
@@ -82,6 +81,7 @@ INLINE void run_job(Warp warp, local Shared *shared, Schedule plan, global ushor
         if (shared->arrived != splits - 1) return;
         add_parked_sums(parked, sums, count, splits);
     }
+    activate_fragments(s, sums, count);
     UNROLLED(b, 2) if (b < blocks)
         write_fragments(warp, arena, s, sums + b * filters / 2, across, pixel + 16 * b, job->pixels, job->filter_tile * filters);
 }
@@ -108,6 +108,6 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
         if (shared.job.stage.shape == number) run_job(warp, &shared, plan, arena, constants, parked, arrivals, blocks, filters);
         SHAPES
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
-        publish(&shared.job, plan, t, GROUP_SIZE);
+        publish(&shared.job, images_of(&shared.job), plan, t, GROUP_SIZE);
     }
 }

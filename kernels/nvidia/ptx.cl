@@ -51,6 +51,11 @@ INLINE float quick_reciprocal(float x) {
     return x;
 }
 
+INLINE void store_if(bool wanted, global uint4 *to, uint4 v) {  // without a branch
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }"
+                 :: "r"((uint)wanted), "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
+
 INLINE void copy_async(local uint4 *to, global const uint4 *from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"((uint)(size_t)to), "l"(from) : "memory");
 }
@@ -124,6 +129,7 @@ INLINE uint from_lane(Warp warp, uint value, uint lane) {
 
 INLINE float quick_exp2(float x) { return exp2(x); }
 INLINE float quick_reciprocal(float x) { return 1.0f / x; }
+INLINE void store_if(bool wanted, global uint4 *to, uint4 v) { if (wanted) *to = v; }
 INLINE void copy_async(local uint4 *to, global const uint4 *from) { *to = *from; }
 INLINE void await_copies(void) {}
 INLINE uint load_acquire(global uint *word) { return atomic_or(word, 0); }

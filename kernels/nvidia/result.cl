@@ -7,7 +7,8 @@
 // ACTIVATIONS  a bit for each activation in use
 
 #define MOST_FRAGMENTS 8
-#define AHEAD 2  // fragments whose shortcut is loaded together
+#define EACH_SUM(i, count) UNROLLED(i, 16 * MOST_FRAGMENTS) if (i < 16 * (count))
+#define EACH_CHUNK(f, h, count) UNROLLED(f, 4) UNROLLED(h, 2) if (f < (count))
 #define USES(kind) (ACTIVATIONS >> (kind) & 1)
 #define LOG2_E 1.44269504f
 
@@ -16,17 +17,17 @@ INLINE void start_fragment(float *sums, float4 low, float4 high) {
     UNROLLED(i, 16) sums[i] = bias[i / 4 * 2 + i % 2];
 }
 
-INLINE void activate_fragment(STAGE_SPACE const Stage *s, float *sums) {
+INLINE void activate_fragments(STAGE_SPACE const Stage *s, float *sums, int count) {
     if (USES(MISH) && s->activation == MISH) {
-        UNROLLED(i, 16) {  // tanh(ln(1 + e)) = 1 - 2 / (e * (e + 2) + 2), which also holds for an infinite e
+        EACH_SUM(i, count) {  // tanh(ln(1 + e)) = 1 - 2 / (e * (e + 2) + 2), which also holds for an infinite e
             float e = quick_exp2(LOG2_E * sums[i]);
             sums[i] *= 1.0f - 2.0f * quick_reciprocal(e * (e + 2.0f) + 2.0f);
         }
     } else if ((USES(SWISH) || USES(LOGISTIC)) && s->activation != SLOPED) {
         bool swish = s->activation == SWISH;
-        UNROLLED(i, 16) sums[i] = (swish ? sums[i] : 1.0f) * quick_reciprocal(1.0f + quick_exp2(-LOG2_E * sums[i]));
+        EACH_SUM(i, count) sums[i] = (swish ? sums[i] : 1.0f) * quick_reciprocal(1.0f + quick_exp2(-LOG2_E * sums[i]));
     } else {
-        UNROLLED(i, 16) sums[i] = fmax(sums[i], s->slope * sums[i]);
+        EACH_SUM(i, count) sums[i] = fmax(sums[i], s->slope * sums[i]);
     }
 }
 
@@ -34,54 +35,55 @@ INLINE global uint4 *chunk_of(global ushort *arena, View view, uint image, uint 
     return (global uint4 *)(arena + (image + view.offset + pixel * view.pitch + filter));
 }
 
+INLINE uint4 pack_chunk(const float *fragment, int pixel) {
+    const float *v = fragment + 2 * pixel;
+    return (uint4)(pack_halves(v[0], v[1]), pack_halves(v[4], v[5]), pack_halves(v[8], v[9]), pack_halves(v[12], v[13]));
+}
+
 INLINE uint4 max_chunks(uint4 a, uint4 b) {
     return (uint4)(max_halves(a.x, b.x), max_halves(a.y, b.y), max_halves(a.z, b.z), max_halves(a.w, b.w));
 }
 
-// Writes 16 pixels from `pixel` by 32 * count filters from `filter`.
+INLINE void add_chunk(float *fragment, int pixel, uint4 chunk) {
+    float2 pairs[4] = {unpack_halves(chunk.x), unpack_halves(chunk.y), unpack_halves(chunk.z), unpack_halves(chunk.w)};
+    UNROLLED(j, 4) fragment[4 * j + 2 * pixel] += pairs[j].x, fragment[4 * j + 2 * pixel + 1] += pairs[j].y;
+}
+
+// Writes 16 pixels from `pixel` by 32 * count filters from `filter`, for a count up to four. The sums are activated.
+// Few warps share a multiprocessor, so a branch is dear: each one here covers all the fragments.
 INLINE void write_fragments(Warp warp, global ushort *arena, STAGE_SPACE const Stage *s, float *sums, int count,
                             uint pixel, uint pixels, uint filter) {
-    uint lane = get_local_id(0) % 32, images[2], places[2];
+    View output = s->output, pooled = s->pooled, upsampled = s->upsampled, residual = s->residual;
+    uint lane = get_local_id(0) % 32, width = s->width, images[2], places[2];
+    int room[2];  // filters that each pixel has from this thread's first
     Place at[2];
     pixel += lane / 4 * 2, filter += lane % 4 * 8;
     UNROLLED(h, 2) {
         at[h] = place_of(s, pixel + h);
-        images[h] = at[h].image * s->image_stride, places[h] = at[h].y * s->width + at[h].x;
+        images[h] = at[h].image * s->image_stride, places[h] = at[h].y * width + at[h].x;
+        room[h] = pixel + h < pixels ? s->filters - filter : 0;
     }
-    uint4 residuals[AHEAD][2];
-    UNROLLED(f, MOST_FRAGMENTS) if (f < count) {
-        if (f % AHEAD == 0)  // several loads at once, since none may pass a store
-            UNROLLED(i, AHEAD) UNROLLED(h, 2) if (f + i < count) {
-                bool wanted = s->residual.pitch && pixel + h < pixels && filter + 32 * (f + i) < s->filters;
-                residuals[i][h] = wanted ? chunk_of(arena, s->residual, images[h], places[h], filter)[4 * (f + i)] : (uint4)0;
-            }
-        float *v = sums + 16 * f;
-        activate_fragment(s, v);
-        if (s->residual.pitch)
-            UNROLLED(h, 2) {
-                uint4 r = residuals[f % AHEAD][h];
-                float2 pairs[4] = {unpack_halves(r.x), unpack_halves(r.y), unpack_halves(r.z), unpack_halves(r.w)};
-                UNROLLED(j, 4) v[4 * j + 2 * h] += pairs[j].x, v[4 * j + 2 * h + 1] += pairs[j].y;
-            }
-        uint4 chunks[2];
-        bool wanted[2];
-        UNROLLED(h, 2) {
-            chunks[h] = (uint4)(pack_halves(v[2 * h], v[2 * h + 1]), pack_halves(v[2 * h + 4], v[2 * h + 5]),
-                                pack_halves(v[2 * h + 8], v[2 * h + 9]), pack_halves(v[2 * h + 12], v[2 * h + 13]));
-            wanted[h] = pixel + h < pixels && filter + 32 * f < s->filters;
-            if (wanted[h] && s->output.pitch) chunk_of(arena, s->output, images[h], places[h], filter)[4 * f] = chunks[h];
+    uint4 chunks[4][2];
+    if (residual.pitch) {
+        EACH_CHUNK(f, h, count)
+            chunks[f][h] = 32 * f < room[h] ? chunk_of(arena, residual, images[h], places[h], filter)[4 * f] : (uint4)0;
+        EACH_CHUNK(f, h, count) add_chunk(sums + 16 * f, h, chunks[f][h]);
+    }
+    EACH_CHUNK(f, h, count) chunks[f][h] = pack_chunk(sums + 16 * f, h);
+    if (output.pitch)
+        EACH_CHUNK(f, h, count) store_if(32 * f < room[h], chunk_of(arena, output, images[h], places[h], filter) + 4 * f, chunks[f][h]);
+    _Pragma("unroll 1") for (uint i = 0; i < 4 && upsampled.pitch; i++)
+        EACH_CHUNK(f, h, count) {
+            uint place = (2 * at[h].y + i / 2) * 2 * width + 2 * at[h].x + i % 2;
+            store_if(32 * f < room[h], chunk_of(arena, upsampled, images[h], place, filter) + 4 * f, chunks[f][h]);
         }
-        if (s->upsampled.pitch)
-            UNROLLED(h, 2) _Pragma("unroll 1") for (uint i = 0; i < 4 && wanted[h]; i++) {
-                uint place = (2 * at[h].y + i / 2) * 2 * s->width + 2 * at[h].x + i % 2;
-                chunk_of(arena, s->upsampled, images[h], place, filter)[4 * f] = chunks[h];
-            }
-        if (s->pooled.pitch) {  // the block's other two pixels are four lanes away
-            uint4 mine = max_chunks(chunks[0], chunks[1]), other;
+    if (pooled.pitch) {  // the block's other two pixels are four lanes away
+        global uint4 *to = chunk_of(arena, pooled, images[0], at[0].y / 2 * (width / 2) + at[0].x / 2, filter);
+        UNROLLED(f, 4) if (f < count) {
+            uint4 mine = max_chunks(chunks[f][0], chunks[f][1]), other;
             other.x = from_lane(warp, mine.x, lane ^ 4), other.y = from_lane(warp, mine.y, lane ^ 4);
             other.z = from_lane(warp, mine.z, lane ^ 4), other.w = from_lane(warp, mine.w, lane ^ 4);
-            uint place = at[0].y / 2 * s->across.value + at[0].x / 2;
-            if (wanted[0] && lane % 8 < 4) chunk_of(arena, s->pooled, images[0], place, filter)[4 * f] = max_chunks(mine, other);
+            store_if(32 * f < room[0] && lane % 8 < 4, to + 4 * f, max_chunks(mine, other));
         }
     }
 }
@@ -97,7 +99,7 @@ INLINE void park_sums(global float4 *parked, const float *sums, int count, uint 
 INLINE void add_parked_sums(global const float4 *parked, float *sums, int count, uint splits) {
     int together = count == 1 ? 6 : count == 2 ? 3 : 1;  // splits whose loads are in flight at once
     parked += get_local_id(0) % 32;
-    UNROLLED(i, 16 * MOST_FRAGMENTS) if (i < 16 * count) sums[i] = 0.0f;
+    EACH_SUM(i, count) sums[i] = 0.0f;
     _Pragma("unroll 1") for (uint split = 0; split < splits; split += together, parked += together * count * 128) {
         float4 loaded[24];
         UNROLLED(i, 24) if (i < together * 4 * count)

@@ -6,7 +6,7 @@
 // Pixels are numbered through the whole batch. With a pooled output they go by 2x2 blocks instead of by rows.
 // The tensor cores give a thread rows r and r + 8 of sixteen: those are made pixels 2r and 2r + 1.
 //
-// Python's `stage_table` writes these structs.
+// yolocl/backends/nvidia/stage_table.py writes these structs.
 
 typedef struct {
     uint value, inverse;  // inverse = 2^32 / value, rounded down
@@ -54,12 +54,12 @@ INLINE Place place_of(STAGE_SPACE const Stage *s, uint pixel) {
 
 INLINE uint bits_between(int low, int high) { return high > low ? (1u << high) - (1u << low) : 0; }
 
-// Where a pixel's window starts in the arena, and which of its rows (bits 0 to 15) and columns are inside the image.
+// Where a pixel's window starts in the arena, and which of its rows (from bit 0) and columns (from bit 16) are inside.
 INLINE uint2 locate_window(STAGE_SPACE const Stage *s, uint pixel, uint pixels) {
     Place at = place_of(s, pixel);
     int top = at.y * s->stride_y - s->top, left = at.x * s->stride_x - s->left;
-    uint rows = bits_between(max(-top, 0), min((int)s->in_height - top, 16));
-    uint columns = bits_between(max(-left, 0), min((int)s->in_width - left, 16));
+    uint rows = bits_between(max(-top, 0), min((int)s->in_height - top, 15));
+    uint columns = bits_between(max(-left, 0), min((int)s->in_width - left, 15));
     uint start = at.image * s->image_stride + s->in.offset + (top * s->in_width + left) * s->in.pitch;
     return (uint2)(start, pixel < pixels ? rows | columns << 16 : 0);
 }
@@ -69,8 +69,8 @@ INLINE uint2 locate_chunk(STAGE_SPACE const Stage *s, uint chunk) {
     uint within, tap, column;
     uint block = divide(divide(chunk, s->block, &within), s->taps, &tap), row = divide(tap, s->window_width, &column);
     uint channel = 8 * (block * s->block.value + within);
-    return (uint2)((row * s->in_width + column) * s->in.pitch + channel, 1u << row | 0x10000u << column);
+    uint bits = channel < s->channels ? 1u << row | 0x10000u << column : UINT_MAX;  // past the depth: never inside
+    return (uint2)((row * s->in_width + column) * s->in.pitch + channel, bits);
 }
 
-INLINE bool has_chunk(STAGE_SPACE const Stage *s, uint chunk) { return 8 * chunk < s->channels * s->taps.value; }
-INLINE bool is_inside(uint2 window, uint2 chunk) { return (~window.y & chunk.y) == 0; }
+INLINE uint missing_bits(uint2 window, uint2 chunk) { return ~window.y & chunk.y; }  // 0 inside the image

@@ -68,8 +68,7 @@ INLINE void await_inputs(local const Job *job, Schedule plan, uint thread, uint 
 }
 
 // Adds the job's pixels to the counts of their images. A barrier must lie between the job's stores and this.
-INLINE void publish(local const Job *job, Schedule plan, uint thread, uint threads) {
-    uint2 images = images_of(job);
+INLINE void publish(local const Job *job, uint2 images, Schedule plan, uint thread, uint threads) {
     uint size = job->stage.image_pixels.value, end = job->pixel + job->stage.tile_pixels;
     for (uint image = images.x + thread; image < images.y; image += threads)
         add_release(plan.state + job->counts + image, min(end, (image + 1) * size) - max(job->pixel, image * size));

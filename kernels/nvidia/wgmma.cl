@@ -132,41 +132,53 @@ INLINE void load_weights(local Shared *shared, uint slots, global const uint4 *c
 INLINE void publish_jobs(local Shared *shared, Schedule plan, uint lane) {
     local const Job *job;
     for (uint n = 0; (job = await_job(shared, n))->running; n++) {
+        uint2 images = images_of(job);
         await(shared->done + n % JOBS, n / JOBS);
-        publish(job, plan, lane, 32);
+        publish(job, images, plan, lane, 32);
         arrive_as_warp(shared->vacated + n % JOBS);
     }
 }
 
-// A thread copies chunk t % 8 of row t / 8 in every sixteen rows. Padding is a copy of no bytes, which writes zeros.
+// A thread copies chunk t % 8 of row t / 8 in every sixteen rows. For padding, the copy writes zeros.
+// `rows` is a constant: a copy that is merely switched off takes nearly as long to issue as a real one.
+INLINE void gather(local Shared *shared, uint slots, global const ushort *arena, uint n, uint *used, uint t, int rows) {
+    local const Job *job = shared->jobs + n % JOBS;
+    local const Stage *s = &job->stage;
+    uint row = t / 8, per_slot = s->steps_per_slot, step = job->first_step, last = job->last_step;
+    uint2 windows[16];
+    UNROLLED(part, 2) if (8 * part < rows) {  // the eight threads of a row share the work on windows
+        uint2 mine = locate_window(s, job->pixel + 16 * (8 * part + t % 8) + row % 8 * 2 + row / 8, job->pixels);
+        UNROLLED(i, 8) if (i < rows)
+            windows[8 * part + i] = (uint2)(from_lane(0, mine.x, (t & 24) + i), from_lane(0, mine.y, (t & 24) + i));
+    }
+    // The four rows of a warp share the work on chunks: each locates those of one step in four.
+    uint2 chunks = locate_chunk(s, 8 * step + t % 32);
+    uint located = 0, place = slots + (per_slot * s->tile_filters + row) * 128 + (t % 8 ^ row % 8) * 16;
+    await(shared->ready + n % JOBS, n / JOBS);
+    for (bool asked = false; step < last; ++*used) {
+        uint slot = *used % SLOTS, to = place + slot * SLOT_BYTES;
+        if (!asked && (asked = step + 3 * per_slot >= last) && t == 0) arrive(&shared->next_wanted);
+        await(shared->emptied + slot, *used / SLOTS - 1);
+        _Pragma("unroll 1") for (uint end = min(step + per_slot, last); step < end; step++, to += rows * 2048) {
+            if (located == 32) chunks = locate_chunk(s, 8 * step + t % 32), located = 0;
+            uint2 chunk = (uint2)(from_lane(0, chunks.x, located + t % 8), from_lane(0, chunks.y, located + t % 8));
+            located += 8;
+            UNROLLED(i, 16) if (i < rows)
+                asm volatile("{ .reg .pred outside; setp.ne.u32 outside, %2, 0;"
+                             " cp.async.cg.shared.global [%0], [%1], 16, outside; }"
+                             :: "r"(to + i * 2048), "l"(arena + (windows[i].x + chunk.x)), "r"(missing_bits(windows[i], chunk))
+                             : "memory");
+        }
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(ADDRESS(shared->filled + slot)) : "memory");
+    }
+}
+
 INLINE void load_pixels(local Shared *shared, uint slots, global const ushort *arena, uint t) {
-    uint row = t / 8, place = row * 128 + (t % 8 ^ row % 8) * 16;
     local const Job *job;
     for (uint n = 0, used = 0; (job = await_job(shared, n))->running; n++) {
-        local const Stage *s = &job->stage;
-        uint quarters = s->tile_pixels / 64, per_slot = s->steps_per_slot, step = job->first_step, last = job->last_step;
-        uint2 windows[16];
-        UNROLLED(part, 2) if (2 * part < quarters) {  // the eight threads of a row share the work
-            uint2 mine = locate_window(s, job->pixel + 16 * (8 * part + t % 8) + row % 8 * 2 + row / 8, job->pixels);
-            UNROLLED(i, 8) windows[8 * part + i] = (uint2)(from_lane(0, mine.x, (t & 24) + i), from_lane(0, mine.y, (t & 24) + i));
-        }
-        await(shared->ready + n % JOBS, n / JOBS);
-        for (bool asked = false; step < last; used++) {
-            uint slot = used % SLOTS, to = slots + slot * SLOT_BYTES + per_slot * s->tile_filters * 128 + place;
-            if (!asked && (asked = step + 3 * per_slot >= last) && t == 0) arrive(&shared->next_wanted);
-            await(shared->emptied + slot, used / SLOTS - 1);
-            _Pragma("unroll 1") for (uint end = min(step + per_slot, last); step < end; step++, to += quarters * 8192) {
-                uint2 chunk = locate_chunk(s, 8 * step + t % 8);
-                uint bytes = has_chunk(s, 8 * step + t % 8) ? 16 : 0;
-                UNROLLED(quarter, 4) if (quarter < quarters) UNROLLED(i, 4) {
-                    uint2 window = windows[4 * quarter + i];
-                    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                                 :: "r"(to + (4 * quarter + i) * 2048), "l"(arena + (window.x + chunk.x)),
-                                    "r"(is_inside(window, chunk) ? bytes : 0) : "memory");
-                }
-            }
-            asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(ADDRESS(shared->filled + slot)) : "memory");
-        }
+        if (job->stage.tile_pixels == 64) gather(shared, slots, arena, n, &used, t, 4);
+        else if (job->stage.tile_pixels == 128) gather(shared, slots, arena, n, &used, t, 8);
+        else gather(shared, slots, arena, n, &used, t, 16);
     }
     await_copies();
 }
@@ -199,7 +211,7 @@ INLINE void multiply(local Shared *shared, uint slots, global ushort *arena, glo
     float share = job->split == 0;
     UNROLLED(f, MOST_FRAGMENTS) if (f < count)
         start_fragment(sums + 16 * f, share * bias[f % across * 8], share * bias[f % across * 8 + 1]);
-    UNROLLED(i, 16 * MOST_FRAGMENTS) if (i < 16 * count) asm volatile("" : "+f"(sums[i]));
+    EACH_SUM(i, count) asm volatile("" : "+f"(sums[i]));
 
     _Pragma("unroll 1") for (uint step = 0; step < steps; ++*used) {
         uint slot = slots + *used % SLOTS * SLOT_BYTES;
@@ -219,7 +231,7 @@ INLINE void multiply(local Shared *shared, uint slots, global ushort *arena, glo
         } while (++step < end);
     }
     asm volatile("//W wgmma.wait_group.sync.aligned 0;\n" ::: "memory");
-    UNROLLED(i, 16 * MOST_FRAGMENTS) if (i < 16 * count) asm volatile("" : "+f"(sums[i]));  // no read may move above the wait
+    EACH_SUM(i, count) asm volatile("" : "+f"(sums[i]));  // no read may move above the wait
     if (lane == 0) arrive(shared->emptied + (*used - 1) % SLOTS);
 
     uint splits = s->splits.value, pixel = job->pixel + row + warp % 4 * 16;
@@ -233,9 +245,11 @@ INLINE void multiply(local Shared *shared, uint slots, global ushort *arena, glo
         if (from_lane(0, before, 0) != splits - 1) return;
         add_parked_sums(parked, sums, count, splits);
     }
-    UNROLLED(b, 2) if (b < blocks)
-        write_fragments(0, arena, s, sums + b * filters / 2, across, pixel + 64 * b, job->pixels,
-                        job->filter_tile * tile_filters + column);
+    activate_fragments(s, sums, count);
+    uint filter = job->filter_tile * tile_filters + column;
+    write_fragments(0, arena, s, sums, across < 4 ? across : 4, pixel, job->pixels, filter);
+    if (blocks == 2) write_fragments(0, arena, s, sums + filters / 2, across, pixel + 64, job->pixels, filter);
+    if (filters == 256) write_fragments(0, arena, s, sums + 64, 4, pixel, job->pixels, filter + 128);
 }
 
 kernel __attribute__((reqd_work_group_size(512, 1, 1)))

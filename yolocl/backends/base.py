@@ -50,6 +50,10 @@ class Backend(ABC):
             else:
                 yield Step([stage], [self.simple(workspace).launch(stage)])
 
+    def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
+        """The first stage joined with resizing, if the backend has that. Its third argument is the upload."""
+        return None
+
     def separate(self, step: Step, workspace: Workspace) -> Iterable[Step]:
         """The step in the smallest parts that use the same kernels, for `verify` and profiles."""
         return [step]

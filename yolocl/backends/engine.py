@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -18,17 +19,16 @@ from yolocl.backends.decoding import CandidateList, bind_decoder
 from yolocl.backends.interface import Batch, Pending
 from yolocl.backends.upload import Upload
 from yolocl.backends.workspace import Workspace
-from yolocl.errors import DeviceError
-from yolocl.graph.cost import parameter_count
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan.planner import make_plan
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.context import device_errors
-from yolocl.runtime.devices import check_process
+from yolocl.runtime.forks import check_process, keep_after_fork
 from yolocl.runtime.launch import Launch
 
 
-class _Slot(NamedTuple):
+@dataclass(eq=False)
+class _Slot:
     """What one batch in flight needs for itself. The arena is shared, since the queue runs in order."""
 
     upload: Upload
@@ -43,22 +43,13 @@ class DeviceEngine:
         self._free_slots: list[_Slot] = []
         self._readers: dict[Tensor, tuple[Launch, cl.Buffer]] = {}
         self.plan = make_plan(network, weights, wanted, backend.target)
-        self._check_memory(batch)
+        keep_after_fork(self)
         with device_errors(self._device):
             self.queue, self._copies = backend.context.new_queue(), backend.context.new_queue()
             self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.precision == "fp16")
             self._kernels = backend.simple(self.workspace)
             self.steps = self._build_steps()
         self._launches = [launch for step in self.steps for launch in step.launches]
-
-    def _check_memory(self, batch: int) -> None:
-        values = sum(parameter_count(self.network, layer) for layer in self.network.layers)
-        size = (values + self.plan.image_stride * batch) * (2 if self.backend.precision == "fp16" else 4)
-        if size > self._device.memory:
-            raise DeviceError(
-                f"At batch {batch} this model needs at least {size / 2**20:,.0f} MiB, and {self._device.name} has "
-                f"{self._device.memory / 2**20:,.0f} MiB. Use a smaller batch or size."
-            )
 
     def _build_steps(self) -> list[Step]:
         steps = []
@@ -84,8 +75,10 @@ class DeviceEngine:
 
     def submit(self, batch: Batch, thresh: float) -> Pending:
         def start() -> None:
-            slot.upload.enqueue(self.queue)
-            self.enqueue_network(slot.upload.images)
+            opening = self._from_frames if slot.upload.holds_frames else None
+            slot.upload.enqueue(self.queue, opening)
+            for launch in self._launches[len(self.steps[0].launches) if opening else 0 :]:
+                launch.enqueue(self.queue, slot.upload.images)
             slot.candidates.enqueue(self._decoder, slot.upload.images, thresh)
 
         def finish() -> NDArray[Any]:
@@ -127,13 +120,24 @@ class DeviceEngine:
         return self._readers[tensor]
 
     @cached_property
+    def _from_frames(self) -> Launch | None:
+        """Resizing and the first step in one launch. The input tensor is then never written."""
+        plan = self.plan
+        readers = [stage for stage in plan.stages if plan.input in stage.reads]
+        if not readers or readers != self.steps[0].stages or plan.input in plan.outputs.values():
+            return None
+        return self.backend.from_frames(readers[0], self.workspace)
+
+    @cached_property
     def _decoder(self) -> Launch:
         return bind_decoder(self._kernels, self.network, self.plan.outputs)
 
     def _take_slot(self) -> _Slot:
         if self._free_slots:
             return self._free_slots.pop()
-        return _Slot(Upload(self._kernels, self._copies), CandidateList(self._kernels))
+        slot = _Slot(Upload(self._kernels, self._copies), CandidateList(self._kernels))
+        keep_after_fork(slot)
+        return slot
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,15 +9,17 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from yolocl.backends.interface import Batch, Frame
+from yolocl.backends.interface import Batch
 from yolocl.backends.simple import SimpleKernels
 from yolocl.graph.resize import Placement
+from yolocl.media.opencv import opencv
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.transfer import Staging
 
-_FRAME = np.dtype([("start", "<u4"), ("sizes", "<i4", 6), ("steps", "<f4", 2), ("unused", "<i4", 3)])
+_FRAME = np.dtype([("start", "<u4"), ("sizes", "<i4", 6), ("steps", "<f4", 2), ("rgb", "<i4"), ("unused", "<i4", 2)])
 _DATA_ARGUMENT = 2
+_LARGE_FRAME = 100_000  # pixels
 
 
 class Upload:
@@ -28,22 +29,22 @@ class Upload:
         self.kernels = kernels
         self.images = 0
         self._staging = Staging(kernels.workspace.context, copies)
-        self._reader: Launch | None = None
+        self.holds_frames = False
+        self._pinned = not kernels.workspace.context.device.shares_host_memory
 
     def send(self, batch: Batch) -> None:
-        pieces: list[NDArray[Any]]
+        self.images, self.holds_frames = len(batch), not isinstance(batch, np.ndarray)
         if isinstance(batch, np.ndarray):
-            pieces, self._reader = [batch], self._from_planes
+            self._staging.send([batch])
         else:
-            pieces, self._reader = [_frame_table(batch), *(frame.pixels for frame in batch)], self._resize
-        self.images = len(batch)
-        self._staging.send(pieces)
-        self._reader.kernel.set(_DATA_ARGUMENT, self._staging.buffer)
+            table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), self._pinned)
+            self._staging.send([table, *(frame.pixels for frame in batch)], _write_pinned)
 
-    def enqueue(self, queue: cl.CommandQueue) -> None:
-        """Fill the input tensor."""
-        assert self._reader is not None
-        self._reader.enqueue(queue, self.images, self._staging.arrival)
+    def enqueue(self, queue: cl.CommandQueue, reader: Launch | None = None) -> None:
+        """Fill the input tensor, or hand the batch to another kernel that reads it as the resize kernel does."""
+        reader = reader or (self._resize if self.holds_frames else self._from_planes)
+        reader.kernel.set(_DATA_ARGUMENT, self._staging.buffer)
+        reader.enqueue(queue, self.images, self._staging.arrival)
 
     @cached_property
     def _from_planes(self) -> Launch:
@@ -57,12 +58,21 @@ class Upload:
         return self.kernels.bind("resize", "resize", self.kernels.items(tensor, 1), tensor, macros=macros)
 
 
-def _frame_table(frames: Sequence[Frame]) -> NDArray[Any]:
-    return _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in frames]))
+def _is_large_colour(shape: tuple[int, ...]) -> bool:
+    return shape[2:] == (3,) and shape[0] * shape[1] >= _LARGE_FRAME
+
+
+def _write_pinned(to: NDArray[Any], piece: NDArray[Any]) -> None:
+    """One core's copy of a frame takes longer than a small network. OpenCV's conversion to RGB uses all cores."""
+    if _is_large_colour(piece.shape):
+        cv2 = opencv()
+        cv2.cvtColor(piece, cv2.COLOR_BGR2RGB, to)
+    else:
+        to[...] = piece
 
 
 @lru_cache(maxsize=16)
-def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...]) -> NDArray[Any]:
+def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], pinned: bool) -> NDArray[Any]:
     """The resize kernel's Frame structs."""
     table = np.zeros(len(frames), _FRAME)
     start = table.nbytes
@@ -71,6 +81,7 @@ def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...]) -> NDArray
         steps = [
             np.float32(n - 1) / np.float32(m - 1) if m > 1 else 0 for n, m in ((width, to.width), (height, to.height))
         ]
-        table[index] = start, (width, height, to.left, to.top, to.width, to.height), steps, 0
+        rgb = pinned and _is_large_colour((height, width, channels))
+        table[index] = start, (width, height, to.left, to.top, to.width, to.height), steps, rgb, 0
         start += height * width * channels
-    return table
+    return table.view(np.uint8)

@@ -21,8 +21,7 @@ LARGEST_INDEX = 2**31 - 1  # kernels index with 32 bits
 class Workspace:
     def __init__(self, context: Context, queue: cl.CommandQueue, plan: Plan, batch: int, half: bool) -> None:
         self.context, self.queue, self.plan, self.batch, self.half = context, queue, plan, batch, half
-        self.stored: type[np.floating[Any]] = np.float16 if half else np.float32
-        self.itemsize = np.dtype(self.stored).itemsize
+        self.itemsize = 2 if half else 4
         check_room(plan, context.device, batch, half)
         self.arena = self.zeros(plan.image_stride * batch * self.itemsize)
         self._scratch: dict[str, cl.Buffer] = {}

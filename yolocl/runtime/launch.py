@@ -11,6 +11,7 @@ import pyopencl as cl
 
 from yolocl.errors import DeviceError
 from yolocl.runtime.devices import Device
+from yolocl.runtime.invokers import share_invokers
 
 Grid = tuple[int, ...]
 
@@ -25,12 +26,16 @@ class Kernel:
     """Keeps its arguments alive, which OpenCL does not. An int is passed as `int` and a float as `float`."""
 
     def __init__(self, program: cl.Program, name: str, *arguments: Any) -> None:
+        share_invokers()
         self.handle = cl.Kernel(program, name)
         self._arguments: dict[int, Any] = {}
         for index, argument in enumerate(arguments):
             self.set(index, argument)
 
     def set(self, index: int, argument: Any) -> None:
+        held = self._arguments.get(index, self)
+        if held is argument or (type(argument) in (int, float) and type(held) is type(argument) and held == argument):
+            return  # setting a number takes as long as a launch
         self._arguments[index] = argument
         if isinstance(argument, int):
             argument = np.int32(argument)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.runtime.context import Context
+
+Write = Callable[[NDArray[Any], NDArray[Any]], None]  # to, from
 
 _CHUNK = 1 << 20  # bytes: the device fetches one chunk while the host writes the next
 
@@ -36,35 +38,30 @@ class Staging:
         self.buffer = context.allocate(0)
         self.arrival: list[cl.Event] | None = None  # what a kernel that reads the buffer must wait for
 
-    def send(self, pieces: Sequence[NDArray[Any]]) -> None:
-        """Place contiguous arrays one after another. They may be changed as soon as this returns."""
-        placed, end = [], 0
+    def send(self, pieces: Sequence[NDArray[Any]], write: Write = np.copyto) -> None:
+        """Place contiguous arrays one after another. They may be changed as soon as this returns.
+
+        `write` copies a piece into pinned memory. A device that shares the host's memory takes the pieces as they are.
+        """
+        starts, end = [], 0
         for piece in pieces:
-            start = -(-end // self.ALIGNMENT) * self.ALIGNMENT
-            placed.append((start, piece.reshape(-1).view(np.uint8)))
-            end = start + piece.nbytes
+            starts.append(-(-end // self.ALIGNMENT) * self.ALIGNMENT)
+            end = starts[-1] + piece.nbytes
         if self.buffer.size < end:
             self.buffer, self._pinned = self._context.allocate(end), None
         if self._context.device.shares_host_memory:
-            copies = [self._copy(data, start) for start, data in placed]
-            cl.wait_for_events(copies)
-        else:
-            self._send_pinned(placed, end)
-
-    def _send_pinned(self, placed: list[tuple[int, NDArray[np.uint8]]], end: int) -> None:
+            cl.wait_for_events([self._copy(piece, start) for piece, start in zip(pieces, starts, strict=True)])
+            return
         if self._pinned is None:
             self._pinned = pinned_bytes(self._context, self._queue, self.buffer.size)
-        # Dropping a copy's event waits for the copy, so all are kept.
-        self.arrival, sent = [], 0
-        for start, data in placed:
-            for at in range(0, len(data), _CHUNK):
-                chunk = data[at : at + _CHUNK]
-                written = start + at + len(chunk)
-                self._pinned[start + at : written] = chunk
-                if written - sent >= _CHUNK or written == end:
-                    self.arrival.append(self._copy(self._pinned[sent:written], sent))
-                    self._queue.flush()
-                    sent = written
+        self.arrival, sent = [], 0  # dropping a copy's event would wait for the copy, so all are kept
+        for piece, start in zip(pieces, starts, strict=True):
+            write(np.ndarray(piece.shape, piece.dtype, self._pinned.data, start), piece)
+            written = start + piece.nbytes
+            if written - sent >= _CHUNK or written == end:
+                self.arrival.append(self._copy(self._pinned[sent:written], sent))
+                self._queue.flush()
+                sent = written
 
-    def _copy(self, data: NDArray[np.uint8], start: int) -> cl.Event:
+    def _copy(self, data: NDArray[Any], start: int) -> cl.Event:
         return cl.enqueue_copy(self._queue, self.buffer, data, dst_offset=start, is_blocking=False)

@@ -35,18 +35,22 @@ class MmaBackend(GpuBackend):
 
     def choices(self, conv: Conv, batch: int) -> list[Choice]:
         if conv.source.span == NARROW_SPAN:
-            best = stem.best_rounds(conv, batch, self.context.compute_units)
-            return [(rounds,) for rounds in sorted(stem.ROUNDS, key=lambda rounds: rounds != best)]
+            return [(rows,) for rows in stem.rank_tile_rows(conv, batch, self.context.compute_units)]
         if _joins_a_run(conv):
             return [tuple(tiling) for tiling in rank_tilings(self._family, conv, batch)]
         return super().choices(conv, batch)
 
     def convolve(self, conv: Conv, choice: Choice, workspace: Workspace) -> list[Launch]:
         if conv.source.span == NARROW_SPAN:
-            return [stem.bind(conv, choice[0], workspace, self._family.emulated)]
+            return [stem.bind(conv, choice[0], workspace)]
         if _joins_a_run(conv):
             return [PersistentLaunch(self._family, [(conv, Tiling(*choice))], workspace)]
         return super().convolve(conv, choice, workspace)
+
+    def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
+        if not isinstance(stage, Conv) or stage.source.span != NARROW_SPAN:
+            return None
+        return stem.bind(stage, self.choose(stage, workspace.batch)[0], workspace, from_frames=True)
 
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
         for joined, group in groupby(stages, _joins_a_run):

@@ -23,7 +23,6 @@ class Family(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.emulated = not context.device.compute_capability
         self._shapes = sorted(set(self.tiles.values()))
 
     def shape_number(self, tiling: Tiling) -> int:
@@ -68,7 +67,8 @@ class Mma(Family):
     def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
         widest = max(tiling.filters for tiling in tilings)
         macros: dict[str, int | str] = {"SHAPES": self._shape_list(tilings), "WIDEST": widest}
-        return self.context.program("nvidia/mma.cl", {**macros, "ACTIVATIONS": activations, "EMULATED": self.emulated})
+        macros |= {"ACTIVATIONS": activations, "EMULATED": not self.context.device.compute_capability}
+        return self.context.program("nvidia/mma.cl", macros)
 
 
 class Wgmma(Family):
@@ -92,7 +92,9 @@ class Wgmma(Family):
 
     def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
         macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
-        macros |= {"SHAPES": self._shape_list(tilings), "ACTIVATIONS": activations, "EMULATED": 0}
+        # Unused shapes cost nothing here, so all networks and tilings share a program.
+        every = [Tiling(*tile) for tile in self.tiles]
+        macros |= {"SHAPES": self._shape_list(every), "ACTIVATIONS": activations, "EMULATED": 0}
         return self.context.program("nvidia/wgmma.cl", macros, rewrite=_retarget)
 
 

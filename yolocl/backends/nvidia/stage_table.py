@@ -13,7 +13,7 @@ from yolocl.plan.target import round_up
 
 CHUNK = 8  # channels in 16 bytes
 STEP = 64  # values of depth in one step
-LARGEST_WINDOW = 16
+LARGEST_WINDOW = 15
 
 _ACTIVATIONS = {"mish": 1, "swish": 2, "logistic": 3}  # and 0 for those with a slope
 

@@ -7,43 +7,43 @@ import numpy as np
 from yolocl.backends.nvidia.stage_table import Placing, Tiling, activation_bits, padded_filters, stage_fields
 from yolocl.backends.workspace import Workspace
 from yolocl.plan.stages import Conv
-from yolocl.plan.target import NARROW_SPAN
 from yolocl.runtime.launch import Launch
 
-ROUNDS = (1, 2, 4, 8, 16, 32)
-
 _GROUP_SIZE = 128
-_GROUP_PIXELS = 64  # in each round
+_TILE_COLUMNS = 32
+_TILE_ROWS = (32, 16, 8, 4)
 
 
 def fits(conv: Conv) -> bool:
     window = conv.window
-    return max(window.size) <= 4 and window.dilation == 1 and conv.groups == 1 and conv.shape.channels <= 64
+    small = max(window.size) <= 4 and max(window.stride) <= 2 and conv.shape.channels <= 64
+    return small and window.dilation == 1 and conv.groups == 1 and not conv.residual and not conv.upsampled
 
 
-def best_rounds(conv: Conv, batch: int, units: int) -> int:
-    """As many as leave each multiprocessor several groups."""
-    groups = batch * conv.shape.pixels / _GROUP_PIXELS / units
-    return max(rounds for rounds in ROUNDS if rounds == 1 or rounds * 4 <= min(groups, 64))
+def rank_tile_rows(conv: Conv, batch: int, units: int) -> list[int]:
+    """First the tallest tile that leaves each multiprocessor several groups."""
+    rows_per_unit = batch * conv.shape.pixels / _TILE_COLUMNS / units
+    return sorted(_TILE_ROWS, key=lambda rows: max(rows * conv.window.stride[0] / 32, rows * 4 / rows_per_unit, 1))
 
 
-def bind(conv: Conv, rounds: int, workspace: Workspace, emulated: bool) -> Launch:
+def bind(conv: Conv, tile_rows: int, workspace: Workspace, *, from_frames: bool = False) -> Launch:
     kernel, bias = padded_filters(conv, 32)
     rows, columns = conv.window.size
     taps = np.pad(kernel, ((0, 0), (0, 0), (0, 0), (0, 4 - columns))).transpose(2, 0, 3, 1)
-    assert taps.shape[3] == NARROW_SPAN
     constants = workspace.context.upload(np.frombuffer(taps.tobytes() + bias.tobytes(), np.uint8))
-    fields = stage_fields(conv, Tiling(_GROUP_PIXELS, len(bias)), Placing(), workspace.plan.image_stride)
+    fields = stage_fields(conv, Tiling(0, len(bias)), Placing(), workspace.plan.image_stride)
     macros: dict[str, int | str] = {
         "STAGE": "{" + ", ".join(f"{field}f" if isinstance(field, float) else f"{field}u" for field in fields) + "}",
         "ROWS": rows,
+        "STRIDE_Y": conv.window.stride[0],
+        "STRIDE_X": conv.window.stride[1],
         "FRAGMENTS": len(bias) // 32,
-        "ROUNDS": rounds,
+        "TILE_ROWS": tile_rows,
         "ACTIVATIONS": activation_bits([conv]),
-        "EMULATED": emulated,
+        "EMULATED": not workspace.context.device.compute_capability,
     }
-    arena, pixels = workspace.arena, conv.shape.pixels
-    bound = workspace.context.kernel(
-        "nvidia/stem.cl", "stem", macros, arena, arena, constants, workspace.batch * pixels
-    )
-    return Launch(bound, lambda images: (-(-images * pixels // (rounds * _GROUP_PIXELS)),), (_GROUP_SIZE,))
+    if from_frames:
+        macros["CHANNELS"] = conv.source.shape.channels
+    bound = workspace.context.kernel("nvidia/stem.cl", "stem", macros, workspace.arena, constants, workspace.arena)
+    tiles = -(-conv.shape.width // _TILE_COLUMNS), -(-conv.shape.height // tile_rows)
+    return Launch(bound, lambda images: (*tiles, images), (_GROUP_SIZE, 1, 1))

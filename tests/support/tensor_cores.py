@@ -1,0 +1,59 @@
+"""The nvidia backends: on a GPU that has tensor cores, or with their instructions emulated under Oclgrind."""
+
+import pytest
+
+from tests.support.devices import backend_named, device_for, model_of
+from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
+from yolocl.backends.nvidia.backend import MmaBackend
+from yolocl.backends.nvidia.stage_table import Tiling
+from yolocl.runtime.context import context_for
+from yolocl.runtime.devices import list_devices
+
+NVIDIA_BACKENDS = ["nvidia", "nvidia-mma"]
+SHORTCUT = "[shortcut] from=-2 activation=linear"
+
+
+def half_backend(name):
+    if name in NVIDIA_BACKENDS and device_for(name).compute_capability < 80:
+        pytest.skip("there is no NVIDIA GPU with tensor cores")
+    return backend_named(name, "fp16")
+
+
+def force_tile(backend, tile, split):
+    """Uses the tile wherever it can run, with the most splits or none. Returns the tilings that get used."""
+    used, usual = set(), backend.choose
+
+    def choose(stage, batch):
+        fitting = [choice for choice in backend.choices(stage, batch) if len(choice) == 3 and choice[:2] == tile]
+        if not fitting:
+            return usual(stage, batch)
+        choice = max(fitting) if split else min(fitting)
+        used.add(Tiling(*choice))
+        return choice
+
+    backend.choose = choose
+    return used
+
+
+def emulated_backend():
+    (device,) = list_devices()
+    return MmaBackend(context_for(device), "fp16")
+
+
+def emulated_tile(folder, pixels, filters, split):
+    """Two images and then one, which also takes the schedule through both of its turns."""
+    layers = conv(8, 3, "mish") + SHORTCUT.replace("-2", "0") + conv(40, 1) + POOL + "[upsample] stride=2"
+    network, weights, x = case_of(folder, conv(8, 1) + layers, batch=3, width=4, height=6, channels=8)
+    backend = emulated_backend()
+    used = force_tile(backend, (int(pixels), int(filters)), split == "split")
+    assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
+    assert max(tiling.splits for tiling in used) == (2 if split == "split" else 1)
+
+
+def emulated_stem(folder):
+    network, weights, x = case_of(folder, conv(12, more="stride=2") + POOL + yolo(1), width=8, height=7)
+    model = model_of(network, weights, emulated_backend())
+    assert_as_reference(model, network, weights, x)
+    got, want = (one.detect(picture(), 0.001, 0, letterbox=True) for one in (model, model_of(network, weights, None)))
+    assert len(want)
+    assert_same_boxes(got, want, 0.001, 5e-3)
