@@ -50,9 +50,20 @@ INLINE void store1(global stored *p, float v) { *p = v; }
 #define load load1
 #define store store1
 #elif HALF
-INLINE vec load(global const stored *p) { return JOIN(vloada_half, VEC)(0, (global const half *)p); }
-INLINE void store(global stored *p, vec v) { JOIN(vstorea_half, VEC)(v, 0, (global half *)p); }
+// These go through a vector of bits, since NVIDIA's vloada_half reads global memory two bytes at a time.
+typedef JOIN(ushort, VEC) stored_vec;
+
+INLINE vec widen(stored_vec bits) { return JOIN(vload_half, VEC)(0, (const half *)&bits); }
+INLINE vec load(global const stored *p) { return widen(*(global const stored_vec *)p); }
+
+INLINE void store(global stored *p, vec v) {
+    stored_vec bits;
+    JOIN(vstore_half, VEC)(v, 0, (half *)&bits);
+    *(global stored_vec *)p = bits;
+}
 #else
+typedef vec stored_vec;
+INLINE vec widen(vec v) { return v; }
 INLINE vec load(global const stored *p) { return *(global const vec *)p; }
 INLINE void store(global stored *p, vec v) { *(global vec *)p = v; }
 #endif

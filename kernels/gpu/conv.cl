@@ -7,6 +7,7 @@
 //   weights  [group][filter tile][depth][TILE_FILTERS]      local pixels   [DEPTH][TILE_PIXELS + 4]
 //   grid     filter tile + pixel tile, group + split        local filters  [DEPTH][TILE_FILTERS]
 //
+// HALF_TERMS  1 to multiply in half precision, and add one step's products that way. The sums stay float
 // DEPTH_LOOP  UNROLLED, or ROLLED to compile quickly
 // SPLIT       1 if several work-groups share a tile's depth (split-K). Each then leaves its sums in `partial`, as
 //             [split][pixel][filter], and kernels/gpu/sum_splits.cl finishes them
@@ -25,11 +26,22 @@
 #define WEIGHT_LOADS ((WEIGHT_VECTORS + ITEMS - 1) / ITEMS)
 #define LOADS_WEIGHT(i) (WEIGHT_VECTORS % ITEMS == 0 || (i) * ITEMS + item < WEIGHT_VECTORS)
 
+#if HALF_TERMS
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+typedef half scalar;
+typedef half4 term;
+#define as_term as_half4
+#else
+typedef float scalar;
+typedef float4 term;
+#define as_term widen
+#endif
+
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void conv(global const stored *restrict source, global stored *arena, global const stored *restrict weights,
           global const vec *restrict bias, global vec *partial, Tensor in, Window window, Result result,
           int channels, int steps, int splits) {
-    local vec pixels[2][DEPTH][PIXEL_PITCH], filters[2][DEPTH][TILE_FILTERS / 4];
+    local term pixels[2][DEPTH][PIXEL_PITCH], filters[2][WEIGHT_VECTORS];
     uint item = get_local_id(0), filter_tiles = (result.filters + TILE_FILTERS - 1) / TILE_FILTERS;
     uint filter_tile = (uint)get_group_id(0) % filter_tiles, first_pixel = (uint)get_group_id(0) / filter_tiles * TILE_PIXELS;
     uint group = SPLIT ? 0 : get_group_id(1), split = SPLIT ? get_group_id(1) : 0;
@@ -47,7 +59,8 @@ void conv(global const stored *restrict source, global stored *arena, global con
                   + group * channels;
     }
 
-    vec sums[ITEM_FILTERS / 4][ITEM_PIXELS], next_pixels[PIXEL_LOADS], next_weights[WEIGHT_LOADS];
+    vec sums[ITEM_FILTERS / 4][ITEM_PIXELS];
+    stored_vec next_pixels[PIXEL_LOADS], next_weights[WEIGHT_LOADS];  // converting them at once would wait for them
     UNROLLED(n, ITEM_FILTERS / 4) UNROLLED(m, ITEM_PIXELS) sums[n][m] = 0.0f;
     uint across = item % ITEMS_ACROSS, down = item / ITEMS_ACROSS;
 
@@ -56,9 +69,9 @@ void conv(global const stored *restrict source, global stored *arena, global con
         uint ahead = ((uint)dy * in.width + dx) * in.pitch + channel; \
         UNROLLED(i, PIXEL_LOADS) { \
             bool inside = tap_y < window.height && contains(in, tops[i] + dy, lefts[i] + dx); \
-            next_pixels[i] = inside ? load(source + (starts[i] + ahead)) : (vec)0.0f; \
+            next_pixels[i] = inside ? *(global const stored_vec *)(source + (starts[i] + ahead)) : (stored_vec)0; \
         } \
-        UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) next_weights[i] = load(weights + 4 * ITEMS * i); \
+        UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) next_weights[i] = ((global const stored_vec *)weights)[ITEMS * i]; \
         weights += DEPTH * TILE_FILTERS; \
         _Pragma("unroll 1") for (channel += DEPTH; channel >= channels; channel -= channels) \
             if (++tap_x == window.width) tap_x = 0, tap_y++; \
@@ -67,24 +80,33 @@ void conv(global const stored *restrict source, global stored *arena, global con
     FETCH();
     for (uint side = 0; step < last_step; side ^= 1) {
         UNROLLED(i, PIXEL_LOADS) {
-            local float *to = (local float *)pixels[side][row] + i * PIXELS_AT_ONCE + item / (DEPTH / 4);
-            to[0] = next_pixels[i].x, to[4 * PIXEL_PITCH] = next_pixels[i].y;
-            to[8 * PIXEL_PITCH] = next_pixels[i].z, to[12 * PIXEL_PITCH] = next_pixels[i].w;
+            local scalar *to = (local scalar *)pixels[side][row] + i * PIXELS_AT_ONCE + item / (DEPTH / 4);
+            term x = as_term(next_pixels[i]);
+            to[0] = x.x, to[4 * PIXEL_PITCH] = x.y, to[8 * PIXEL_PITCH] = x.z, to[12 * PIXEL_PITCH] = x.w;
         }
-        UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) ((local vec *)filters[side])[i * ITEMS + item] = next_weights[i];
+        UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) filters[side][i * ITEMS + item] = as_term(next_weights[i]);
         if (++step < last_step) FETCH();  // before the barrier, so that the compiler cannot move it past the products
         barrier(CLK_LOCAL_MEM_FENCE);
+#if HALF_TERMS
+        term products[ITEM_FILTERS / 4][ITEM_PIXELS];
+        UNROLLED(n, ITEM_FILTERS / 4) UNROLLED(m, ITEM_PIXELS) products[n][m] = 0;
+#else
+#define products sums
+#endif
         DEPTH_LOOP(k, DEPTH) {
-            vec w[ITEM_FILTERS / 4];
-            UNROLLED(n, ITEM_FILTERS / 4) w[n] = filters[side][k][n * ITEMS_ACROSS + across];
+            term w[ITEM_FILTERS / 4];
+            UNROLLED(n, ITEM_FILTERS / 4) w[n] = filters[side][k * (TILE_FILTERS / 4) + n * ITEMS_ACROSS + across];
             UNROLLED(m, ITEM_PIXELS / 4) {
-                vec x = pixels[side][k][m * ITEMS_DOWN + down];
+                term x = pixels[side][k][m * ITEMS_DOWN + down];
                 UNROLLED(n, ITEM_FILTERS / 4) {
-                    sums[n][4 * m] += x.x * w[n], sums[n][4 * m + 1] += x.y * w[n];
-                    sums[n][4 * m + 2] += x.z * w[n], sums[n][4 * m + 3] += x.w * w[n];
+                    products[n][4 * m] += x.x * w[n], products[n][4 * m + 1] += x.y * w[n];
+                    products[n][4 * m + 2] += x.z * w[n], products[n][4 * m + 3] += x.w * w[n];
                 }
             }
         }
+#if HALF_TERMS
+        UNROLLED(n, ITEM_FILTERS / 4) UNROLLED(m, ITEM_PIXELS) sums[n][m] += convert_float4(products[n][m]);
+#endif
     }
 
     UNROLLED(m, ITEM_PIXELS / 4) UNROLLED(n, ITEM_FILTERS / 4) {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyopencl as cl
@@ -26,7 +26,8 @@ from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import Target, round_up
 from yolocl.runtime.context import Context
-from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, int_struct
+from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group, int_struct
+from yolocl.runtime.sources import Macros
 from yolocl.runtime.tuning import Choice
 
 _ABSENT = (0,) * 8
@@ -34,24 +35,26 @@ _ABSENT = (0,) * 8
 
 class GpuBackend(Backend):
     name = "gpu"
-    precisions = ("fp32", "fp16")
+    precisions: ClassVar[tuple[str, ...]] = ("fp32", "fp16")
 
     def __init__(self, context: Context, precision: str) -> None:
         super().__init__(context, precision)
         device = context.device
         self.target = Target(VECTOR)
+        # A CPU that offers half arithmetic mostly emulates it.
+        self.half_terms = precision == "fp16" and device.kind == "gpu" and device.has("cl_khr_fp16")
         self.group_size = min(128 if device.largest_group >= 1024 else 64, device.largest_group)
         self._tiles = [
             t for t in TILE_SPEEDS if t.items <= device.largest_group and t.local_bytes <= device.local_memory
         ]
 
     def choices(self, conv: Conv, batch: int) -> list[Choice]:
-        ranked = rank_tilings(conv, batch, self._tiles, self.context.device, self.precision == "fp16")
+        ranked = rank_tilings(conv, batch, self._tiles, self.context.device)
         return [tiling.choice for tiling in ranked]
 
     def convolve(self, conv: Conv, choice: Choice, workspace: Workspace) -> list[Launch]:
         tiling = Tiling.of(choice)
-        binder = _Binder(conv, tiling, workspace, self.group_size)
+        binder = _Binder(conv, tiling, workspace, self.group_size, self.half_terms)
         try:
             return binder.through_winograd() if tiling.winograd else binder.direct()
         except GroupTooLarge:  # only the built kernel can tell
@@ -60,7 +63,8 @@ class GpuBackend(Backend):
 
 
 class _Binder:
-    def __init__(self, conv: Conv, tiling: Tiling, workspace: Workspace, group_size: int) -> None:
+    def __init__(self, conv: Conv, tiling: Tiling, workspace: Workspace, group_size: int, half_terms: bool) -> None:
+        self.half_terms = half_terms
         self.conv, self.tiling, self.workspace, self.group_size = conv, tiling, workspace, group_size
         self.context = workspace.context
         self.product = product_of(conv, tiling.winograd)
@@ -80,8 +84,9 @@ class _Binder:
         macros = self.activation if splits == 1 else {}
         launches = [self._multiply((arena, arena), rows, self.bias, partial, geometry, macros)]
         if splits > 1:
-            finish = self._kernel("sum_splits", "sum_splits", VECTOR, arena, partial, self.bias, self.result, splits)
-            items, size = pixels // (4 if conv.pooled else 1) * filters // VECTOR, self.group_size
+            arguments = arena, partial, self.bias, self.result, splits
+            finish, size = self._kernel("sum_splits", "sum_splits", VECTOR, *arguments)
+            items = pixels // (4 if conv.pooled else 1) * filters // VECTOR
             launches.append(Launch(finish, lambda images: (-(-images * items // size),), (size,)))
         return launches
 
@@ -102,7 +107,7 @@ class _Binder:
         geometry = int_struct(*_row_of_tiles(count, channels)), int_struct(*window_fields(Window((1, 1)))), result
         no_bias = self.context.upload(np.zeros(winograd.POSITIONS * filters, np.float32))
         middle = self._multiply((transformed, products), rows, no_bias, no_bias, geometry, {})
-        return [self._per_image(first, tiles * channels), middle, self._per_image(last, tiles * filters)]
+        return [_per_image(*first, tiles * channels), middle, _per_image(*last, tiles * filters)]
 
     def _multiply(
         self,
@@ -115,9 +120,10 @@ class _Binder:
     ) -> Launch:
         """`rows` is [group, tap, channel, filter]."""
         tile, splits, product, device = self.tiling.tile, self.tiling.splits, self.product, self.context.device
-        settings = {
+        half = self.workspace.half and not self.tiling.winograd  # half is too coarse for Winograd's products
+        settings: Macros = {
             "VEC": VECTOR,
-            "HALF": self.workspace.half,
+            "HALF": half,
             "TILE_PIXELS": tile.pixels,
             "TILE_FILTERS": tile.filters,
             "ITEM_PIXELS": tile.item_pixels,
@@ -125,24 +131,31 @@ class _Binder:
             "DEPTH": tile.depth,
             "DEPTH_LOOP": "UNROLLED" if device.kind == "gpu" else "ROLLED",
             "SPLIT": splits > 1,
+            "HALF_TERMS": half and self.half_terms,
         }
         # NVIDIA's compiler otherwise takes so many registers that only one large group fits a multiprocessor.
         options = ["-cl-nv-maxrregcount=128"] if device.compute_capability and tile.items == 256 else []
         program = self.context.program("gpu/conv.cl", {**settings, **macros}, options)
-        weights = self.context.upload(_pack(rows, self.channels, product, tile, self.workspace.stored))
+        weights = self.context.upload(_pack(rows, self.channels, product, tile, np.float16 if half else np.float32))
         sizes = self.channels, -(-product.depth // tile.depth), splits
         kernel = Kernel(program, "conv", *buffers, weights, bias, partial, *geometry, *sizes)
         kernel.require_group(tile.items, device)
         filter_tiles, copies = -(-product.filters // tile.filters), product.groups * splits
         return Launch(kernel, lambda n: (-(-n * product.pixels // tile.pixels) * filter_tiles, copies), (tile.items, 1))
 
-    def _kernel(self, file: str, name: str, vector: int, *arguments: Any) -> Kernel:
-        macros = {"VEC": vector, "HALF": self.workspace.half, "GROUP_SIZE": self.group_size, **self.activation}
-        return self.context.kernel(f"gpu/{file}.cl", name, macros, *arguments)
+    def _kernel(self, file: str, name: str, vector: int, *arguments: Any) -> tuple[Kernel, int]:
+        """The kernel, and its group size."""
 
-    def _per_image(self, kernel: Kernel, items: int) -> Launch:
-        groups = -(-items // self.group_size)
-        return Launch(kernel, lambda images: (groups, images), (self.group_size, 1))
+        def build(group_size: int) -> Kernel:
+            macros: Macros = {"VEC": vector, "HALF": self.workspace.half, "GROUP_SIZE": group_size, **self.activation}
+            return self.context.kernel(f"gpu/{file}.cl", name, macros, *arguments)
+
+        return fit_group(build, self.group_size, self.context.device)
+
+
+def _per_image(kernel: Kernel, group_size: int, items: int) -> Launch:
+    groups = -(-items // group_size)
+    return Launch(kernel, lambda images: (groups, images), (group_size, 1))
 
 
 def _result(tensors: list[tuple[int, ...]], height: int, width: int, images: int, filters: int, slope: float) -> Any:

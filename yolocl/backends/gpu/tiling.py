@@ -96,7 +96,7 @@ def product_of(conv: Conv, with_winograd: bool) -> Product:
     return Product(conv.shape.pixels, filters, channels * conv.window.taps, conv.groups)
 
 
-def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device, half: bool) -> list[Tiling]:
+def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device) -> list[Tiling]:
     room = min(device.largest_buffer, device.memory // 16, LARGEST_INDEX) // 4  # floats in a scratch buffer
     direct, transformed = product_of(conv, False), product_of(conv, True)
     found = [
@@ -112,7 +112,7 @@ def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device, half
     ]
     widest = max(transformed.depth, transformed.filters)
     largest = winograd.POSITIONS * max(batch * transformed.pixels * widest, transformed.depth * transformed.filters)
-    if not half and winograd.applies(conv) and conv.depth >= 16 and largest <= room:
+    if winograd.applies(conv) and conv.depth >= 16 and largest <= room:
         found += [Tiling(tile, winograd=True) for tile in tiles]
     products = {False: direct, True: transformed}
     return sorted(found, key=lambda tiling: _cost(tiling, products[tiling.winograd], batch, device.compute_units))
