@@ -14,7 +14,24 @@ _HALVING = Window((2, 2), (2, 2))
 
 def fuse(stages: list[Stage], kept: Collection[Tensor], target: Target) -> list[Stage]:
     """The same work in fewer stages. Tensors in `kept` are still written."""
-    return _drop_unread(_fuse_resampling(_fuse_shortcuts(stages, kept), target), kept)
+    return _drop_unread(_fuse_resampling(_fuse_shortcuts(_chain_pools(stages), kept), target), kept)
+
+
+def _chain_pools(stages: list[Stage]) -> list[Stage]:
+    """In a pyramid of pools, a 9x9 maximum is the 5x5 maximum of the 5x5 one, which reads far fewer pixels."""
+    latest: dict[Tensor, tuple[int, Tensor]] = {}  # for a pooled tensor: the last pool's reach and output
+    for stage in stages:
+        if isinstance(stage, Reduce) and stage.kind == "max" and stage.source.shape == stage.output.shape:
+            source, reach = stage.source, stage.window.before[0]
+            if stage.window == _centred(reach):
+                if source in latest and latest[source][0] < reach:
+                    stage.window, stage.source = _centred(reach - latest[source][0]), latest[source][1]
+                latest[source] = reach, stage.output
+    return stages
+
+
+def _centred(reach: int) -> Window:
+    return Window((2 * reach + 1, 2 * reach + 1), before=(reach, reach))
 
 
 def _fuse_shortcuts(stages: list[Stage], kept: Collection[Tensor]) -> list[Stage]:
