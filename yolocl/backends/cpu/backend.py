@@ -1,16 +1,35 @@
-"""Chooses and binds the CPU kernels for each stage."""
+"""Turns runs of stages into lists of tasks for one kernel."""
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from yolocl.backends.base import Backend
-from yolocl.backends.workspace import Workspace, activation_settings, window_fields
-from yolocl.plan.stages import Conv
-from yolocl.plan.target import Target, round_up
+from yolocl.backends.base import Backend, Step
+from yolocl.backends.cpu import direct, winograd
+from yolocl.backends.cpu.choices import DIRECT, rank_choices
+from yolocl.backends.cpu.depthwise import add_depthwise
+from yolocl.backends.cpu.joining import Joiner
+from yolocl.backends.cpu.machine import Machine, spread_pitch
+from yolocl.backends.cpu.tasks import Kind, TaskList
+from yolocl.backends.workspace import Workspace, window_fields
+from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
+from yolocl.plan.target import Target
 from yolocl.runtime.context import Context
-from yolocl.runtime.launch import Launch, int_struct
+from yolocl.runtime.launch import Kernel, Launch
 from yolocl.runtime.tuning import Choice
+
+_FULL_LIST = 1 << 26  # words of data after which a new list starts, so that no buffer grows too large for a device
+_LAUNCH_FLOPS = 1e9  # for each worker: some milliseconds, after which workers that have lost their cores come back
+
+
+class _Part(NamedTuple):
+    """Stages that run as one, and the range of their tasks."""
+
+    stages: list[Stage]
+    start: int
+    stop: int
 
 
 class CpuBackend(Backend):
@@ -18,38 +37,79 @@ class CpuBackend(Backend):
     precisions = ("fp32",)
     group_size = 1
 
-    def __init__(self, context: Context, precision: str) -> None:
+    def __init__(self, context: Context, precision: str, machine: Machine | None = None) -> None:
+        """Any `machine` gives correct results on any device. By default it describes this one."""
         super().__init__(context, precision)
-        vector = min(max(context.device.handle.native_vector_width_float, 4), 16)
-        self.target = Target(vector, lambda span: span + 16 * (span % 128 == 0), lambda conv: True)
+        self.machine = machine or Machine.of(context)
+        self.target = Target(self.machine.vector, spread_pitch, reads_narrow=lambda conv: True)
+        self._parts: WeakKeyDictionary[Kernel, Callable[[], list[Step]]] = WeakKeyDictionary()
 
     def choices(self, conv: Conv, batch: int) -> list[Choice]:
-        return [(6, 2)]
+        return rank_choices(conv, batch, self.machine)
 
     def convolve(self, conv: Conv, choice: Choice, workspace: Workspace) -> list[Launch]:
-        rows, vectors = choice
-        vector, groups, taps = self.target.vector, conv.groups, conv.window.taps
-        kernel, bias = conv.filters()
-        depth, filters = round_up(conv.depth, 4), len(bias) // groups
-        padded = round_up(filters, vectors * vector)
-        weights = np.zeros((groups, padded, depth, taps), np.float32)
-        weights[:, :filters, : conv.depth] = kernel.reshape(groups, filters, conv.depth, taps)
-        weights = weights.reshape(-1, vectors * vector, depth, taps).transpose(0, 3, 2, 1)
-        bias = np.pad(bias.reshape(groups, -1), ((0, 0), (0, padded - filters)))
-        macros, slope = activation_settings(conv.activation)
-        _, height, width = conv.shape
-        bound = self.context.kernel(
-            "cpu/direct.cl",
-            "direct",
-            {"VEC": vector, "HALF": 0, "ROWS": rows, "VECTORS": vectors, **macros},
-            workspace.arena,
-            self.context.upload(weights),
-            self.context.upload(bias),
-            workspace.zeros(4 * depth),
-            workspace.tensor(conv.source),
-            int_struct(*window_fields(conv.window)),
-            *map(workspace.tensor, (conv.output, conv.pooled, conv.upsampled, conv.residual)),
-            *(height, width, depth, -(-filters // vector), slope),
-        )
-        grid = len(weights), -(-height * width // (4 if conv.pooled else 1) // rows)
-        return [Launch(bound, lambda images: (*grid, images), (1, 1, 1))]
+        tasks = TaskList(workspace, self.machine)
+        _add_conv(tasks, conv, choice)
+        return [tasks.upload()(0, len(tasks.tasks))]
+
+    def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
+        waiting, joiner = list(stages), Joiner(workspace.plan)
+        while waiting:
+            if _is_task(waiting[0]):
+                step = self._run_of_tasks(waiting, joiner, workspace)
+            else:
+                step = Step(waiting[:1], [self.simple(workspace).launch(waiting[0])])
+            del waiting[: len(step.stages)]
+            yield step
+
+    def separate(self, step: Step, workspace: Workspace) -> Iterable[Step]:
+        parts = self._parts.get(step.launches[0].kernel)
+        return parts() if parts else [step]
+
+    def _run_of_tasks(self, stages: list[Stage], joiner: Joiner, workspace: Workspace) -> Step:
+        """As many of the first stages as one list can take."""
+        tasks, taken = TaskList(workspace, self.machine), 0
+        parts: list[_Part] = []
+        full = min(_FULL_LIST, self.context.device.largest_buffer // 16)
+        while taken < len(stages) and _is_task(stages[taken]) and tasks.size < full:
+            joined, start = stages[taken : taken + joiner.count(stages[taken : taken + 3])], len(tasks.tasks)
+            self._add(tasks, joined)
+            parts.append(_Part(joined, start, len(tasks.tasks)))
+            taken += len(joined)
+        bind = tasks.upload()
+        launches = [bind(start, stop) for start, stop in self._launch_ranges(parts, workspace.batch)]
+        self._parts[launches[0].kernel] = lambda: [Step(joined, [bind(start, stop)]) for joined, start, stop in parts]
+        return Step(stages[:taken], launches)
+
+    def _launch_ranges(self, parts: list[_Part], batch: int) -> Iterator[tuple[int, int]]:
+        start = flops = 0
+        for part in parts:
+            flops += batch * sum(stage.flops for stage in part.stages)
+            if flops >= _LAUNCH_FLOPS * self.machine.workers or part is parts[-1]:
+                yield start, part.stop
+                start, flops = part.stop, 0
+
+    def _add(self, tasks: TaskList, joined: Sequence[Stage]) -> None:
+        match joined:
+            case [Conv() as conv]:
+                _add_conv(tasks, conv, self.choose(conv, tasks.workspace.batch))
+            case [Reduce() as pool]:
+                _add_pool(tasks, pool)
+            case _:
+                add_depthwise(tasks, joined)
+
+
+def _is_task(stage: Stage) -> bool:
+    return isinstance(stage, Conv | Depthwise) or (isinstance(stage, Reduce) and stage.kind == "max")
+
+
+def _add_conv(tasks: TaskList, conv: Conv, choice: Choice) -> None:
+    if choice[0] == DIRECT:
+        direct.add_direct(tasks, conv, direct.Schedule(*choice[1:]))
+    else:
+        winograd.add_winograd(tasks, conv, winograd.Schedule(*choice))
+
+
+def _add_pool(tasks: TaskList, pool: Reduce) -> None:
+    settings = tasks.workspace.fields(pool.source), tasks.workspace.fields(pool.output), window_fields(pool.window)
+    tasks.add({Kind.POOL: pool.output.shape.height}, settings, pool.source.shape.width * pool.output.span)

@@ -1,0 +1,156 @@
+"""The cpu backend's schedules, vector widths and joined stages, against the reference."""
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from tests.support.devices import device_for, model_of
+from tests.support.models import POOL, assert_as_reference, case_of, conv
+from tests.support.random_graphs import random_case
+from yolocl.backends.cpu.backend import CpuBackend
+from yolocl.backends.cpu.choices import DIRECT
+from yolocl.backends.cpu.forms import FORMS
+from yolocl.backends.cpu.machine import Machine
+from yolocl.graph.activations import ACTIVATIONS
+from yolocl.model import runner_of
+from yolocl.plan.planner import make_plan
+from yolocl.runtime.context import context_for
+
+# Three workers on any device: work divides unevenly, and on two cores one worker's share is always taken by others.
+MACHINES = {"avx2": Machine(8, 16, 3), "avx512": Machine(16, 32, 3), "neon": Machine(4, 32, 3)}
+every_machine = pytest.mark.parametrize("machine", MACHINES.values(), ids=list(MACHINES))
+
+UPSAMPLE = " [upsample] stride=2 "
+
+
+def backend_for(machine=None, threads=None):
+    return CpuBackend(context_for(device_for("cpu"), threads), "fp32", machine)
+
+
+def check(backend, network, weights, x, batch=2):
+    """Runs with NaN in all memory that a kernel must write before it reads. Returns the stages of each task."""
+    with model_of(network, weights, backend, batch) as model:
+        engine = runner_of(model).engine()
+        for buffer in (engine.workspace.arena, engine.workspace.scratch("tasks", 0)):
+            cl.enqueue_fill_buffer(engine.queue, buffer, np.uint8(0xFF), 0, buffer.size).wait()
+        assert_as_reference(model, network, weights, x)
+        return [[type(stage).__name__ for stage in step.stages] for step in engine.separate_steps()]
+
+
+def depthwise(channels, size=3, activation="leaky", more=""):
+    return conv(channels, size, activation, f"groups={channels} {more}")
+
+
+@every_machine
+@pytest.mark.parametrize("blocks", [0, 2])
+@pytest.mark.parametrize("form", FORMS, ids=lambda form: f"{form.outputs}/{form.stride}")
+def test_winograd(form, blocks, machine, tmp_path):
+    backend = backend_for(machine)
+    backend.choose = lambda stage, batch: (FORMS.index(form), blocks, machine.panel)
+    stride = f"stride={form.stride}"
+    mish, leaky = conv(70, 3, "mish", stride), conv(70, 3, "leaky", stride)
+    cases = [(mish, 13, 11), (leaky + UPSAMPLE, 1, 20)]
+    if form.stride == 1:
+        cases.append((leaky + mish + "[shortcut] from=-2", 9, 14))
+    if form.outputs % 2 == 0:
+        cases += [(leaky + POOL, 14, 26), (mish + POOL + UPSAMPLE + "[route] layers=-1,-3", 12, 16)]
+    for layers, height, width in cases:
+        size = {"height": height * form.stride, "width": (width - 1) * form.stride + 1}
+        check(backend, *case_of(tmp_path, layers, 3, channels=21, **size))
+
+
+@every_machine
+@pytest.mark.parametrize(
+    ("layers", "channels", "size"),
+    [
+        (conv(20) + POOL, 3, 18),
+        (conv(9, 5, "logistic", "stride=2"), 1, 15),
+        (conv(12, 3, "leaky", "dilation=2"), 3, 9),
+        (conv(90, 1, "mish") + POOL, 300, 10),
+        (conv(96, 3, "relu", "groups=2") + UPSAMPLE, 32, 7),
+        (conv(40, 3, "leaky", "stride=2"), 270, 13),
+        (conv(36), 36, 26),
+        ("[connected] output=50 activation=leaky", 7, 9),
+    ],
+)
+def test_every_choice(layers, channels, size, machine, tmp_path):
+    case = case_of(tmp_path, layers, 3, channels=channels, height=size, width=size)
+    backend = backend_for(machine)
+    with model_of(*case[:2], backend) as model:
+        choices = backend.choices(runner_of(model).engine().plan.stages[0], 2)
+    assert len(set(choices)) == len(choices) > 0
+    for choice in choices:
+        backend.choose = lambda stage, batch, choice=choice: choice
+        check(backend, *case)
+
+
+@every_machine
+def test_every_number_of_rows_and_vectors(machine, tmp_path):
+    backend = backend_for(machine)
+    for rows in range(1, 21):
+        vectors = rows % 5 + 1
+        backend.choose = lambda stage, batch, vectors=vectors: (DIRECT, 1, vectors)
+        check(backend, *case_of(tmp_path, conv(vectors * machine.vector, 1), channels=6, height=1, width=rows))
+
+
+@every_machine
+@pytest.mark.parametrize(
+    ("layers", "longest"),
+    [
+        (conv(12) + conv(40, 1) + depthwise(40) + conv(12, 1, "linear") + "[shortcut] from=-4", 3),
+        (conv(33, 1, "swish") + depthwise(33, 3, "mish", "stride=2") + conv(7, 1, "logistic") + UPSAMPLE, 3),
+        (conv(24, 1, "logistic") + depthwise(24, 5), 2),
+        (depthwise(12, 7, "relu", "stride=3") + conv(20, 1), 2),
+        (depthwise(12, 3, "linear", "dilation=2") + conv(20, 3), 1),
+        (conv(16, 1) + depthwise(16) + conv(16, 1) + "[route] layers=-1,-2,-3", 1),
+    ],
+)
+def test_depthwise_joins_the_neighbours_that_nothing_else_reads(layers, longest, machine, tmp_path):
+    case = case_of(tmp_path, layers, 3, channels=12, height=11, width=13)
+    assert max(map(len, check(backend_for(machine), *case))) == longest
+
+
+def test_a_joined_task_never_writes_over_its_input(tmp_path):
+    """The planner gives the last output the memory of the second convolution's input."""
+    case = case_of(tmp_path, conv(16) + conv(32, 1) + depthwise(32) + conv(16, 1), 2, height=24, width=24)
+    assert check(backend_for(MACHINES["avx2"]), *case) == [["Conv"], ["Conv", "Depthwise"], ["Conv"]]
+
+
+def test_a_requested_layer_is_written(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(16, 1) + depthwise(16) + conv(8, 1))
+    with model_of(network, weights, backend_for()) as model:
+        assert_as_reference(model, network, weights, x, [0, 1, 2])
+
+
+@pytest.mark.parametrize("machine", [*MACHINES.values(), Machine(8, 16, 64)], ids=[*MACHINES, "64 cores"])
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_random_graph(seed, machine, tmp_path):
+    check(backend_for(machine), *random_case(seed, tmp_path, 3, heads=False))
+
+
+@pytest.mark.parametrize("curve", ["mish", "swish", "logistic"])
+def test_curves_are_accurate_for_any_input(curve, tmp_path):
+    network, weights, _ = case_of(tmp_path, conv(1, 1, curve), channels=1, height=1, width=4007)
+    weights[0].kernel[...], weights[0].bias[...] = 1, 0
+    x = np.array([*np.linspace(-80, 80, 4001), -3e38, -1e4, -100, 100, 1e4, 3e38], np.float32).reshape(1, 1, 1, -1)
+    with model_of(network, weights, backend_for()) as model:
+        np.testing.assert_allclose(model.forward(x)[0], ACTIVATIONS[curve](x.astype(np.float64)), 1e-6, 1e-35)
+
+
+def test_overhanging_tiles_leave_positions_out():
+    needed = {form.outputs: int(form.cover(13, may_shift=True)[1].sum()) for form in FORMS if form.stride == 1}
+    assert needed == {2: 27, 3: 23, 4: 22, 6: 22}
+
+
+def test_threads_limit_the_workers(tmp_path):
+    backend = backend_for(threads=1)
+    assert backend.machine.workers == 1
+    check(backend, *case_of(tmp_path, conv(16) + conv(16) + POOL, 3))
+
+
+def test_large_weights_get_small_tiles(tmp_path):
+    backend = backend_for(Machine(16, 32, 2))
+    for channels, size, outputs in ((1024, 13, 3), (64, 104, 6)):
+        network, weights, _ = case_of(tmp_path, conv(channels), channels=channels, height=size, width=size)
+        (stage,) = make_plan(network, weights, network.outputs, backend.target).stages
+        assert FORMS[backend.choices(stage, 1)[0][0]].outputs == outputs

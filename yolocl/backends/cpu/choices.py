@@ -1,0 +1,83 @@
+"""Ranks the ways to run a convolution, by an estimate of their cycles, summed over all cores.
+
+A choice is (DIRECT, bands, part) or (form, blocks, part): see the Schedule of direct.py and of winograd.py.
+"""
+
+from __future__ import annotations
+
+from math import hypot
+
+from yolocl.backends.cpu import direct, winograd
+from yolocl.backends.cpu.forms import FORMS, Form
+from yolocl.backends.cpu.machine import Machine
+from yolocl.plan.stages import Conv
+from yolocl.plan.target import round_up
+from yolocl.runtime.tuning import Choice
+
+DIRECT = -1
+
+# Fitted to timings of the stock models' layers.
+_MULTIPLY_ADD = 0.53  # cycles for one vector
+_COPY = 3
+_TRANSFORM_IN_CACHE, _TRANSFORM_BEYOND_CACHE, _TRANSFORM_SHARED = 5, 8, 12  # cycles for one vector, by where it goes
+_BARRIER = 3000  # cycles of each worker
+_TOTAL_BANDWIDTH = 10  # floats from memory in a cycle
+_REREAD = 0.04  # cycles lost for a weight that comes from the last cache again
+
+_TILES_IN_BLOCK = (6, 12, 18, 24, 42)
+_BLOCK_FILTERS, _SHARED_FILTERS = 64, 512  # in a part
+_SCHEDULES_OF_FORM = 4  # that are worth timing
+_HOPELESS = 1.6  # times the best estimate
+
+
+def rank_choices(conv: Conv, batch: int, machine: Machine) -> list[Choice]:
+    costs: dict[Choice, float] = {}
+    for form in winograd.forms_for(conv):
+        found = _winograd_costs(conv, form, batch, machine)
+        costs |= {choice: found[choice] for choice in sorted(found, key=found.__getitem__)[:_SCHEDULES_OF_FORM]}
+    cost = _direct_cost(conv, batch, machine)
+    costs |= {(DIRECT, *schedule): cost for schedule in direct.schedules(conv, batch, machine)}
+    limit = _HOPELESS * min(costs.values())
+    return [choice for choice in sorted(costs, key=costs.__getitem__) if costs[choice] <= limit]
+
+
+def _direct_cost(conv: Conv, batch: int, machine: Machine) -> float:
+    depth, pixels = conv.depth * conv.window.taps, batch * conv.shape.pixels
+    arithmetic = pixels * depth * machine.vectors(conv.shape.channels) * _MULTIPLY_ADD
+    memory = depth * conv.shape.channels / _bandwidth(machine)
+    return hypot(arithmetic, memory) + pixels * machine.vectors(depth) * _COPY
+
+
+def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dict[Choice, float]:
+    """Arithmetic and the stream of weights overlap, but not wholly."""
+    tiling, workers, index = winograd.tiling_of(conv, form), machine.workers, FORMS.index(form)
+    tiles, positions, planes = tiling.tiles, form.positions**2, form.planes**2
+    vectors = machine.vectors(conv.shape.channels)
+    weights = planes * conv.depth * vectors * machine.vector
+    transformed = batch * tiles * positions * (machine.vectors(conv.depth) + vectors)
+
+    def arithmetic(rows: float) -> float:
+        """Of all planes with so many rows each. Below four, the rows go one by one and wait for their sums."""
+        return planes * conv.depth * vectors * _MULTIPLY_ADD * (rows + 0.5 if rows >= 4 else rows * 8 / machine.panel)
+
+    costs: dict[Choice, float] = {}
+    part = min(vectors, machine.vectors(_BLOCK_FILTERS))
+    for most in _TILES_IN_BLOCK:
+        blocks = machine.even_count(-(-tiles // most), tiles)
+        items, held = batch * blocks, tiles / blocks * positions * (conv.depth + part * machine.vector)
+        memory = weights * min(items, workers) / _bandwidth(machine)
+        product = hypot(items * arithmetic(tiles / blocks * positions / planes), memory)
+        product += items * weights * _REREAD * (weights + held > machine.cache)
+        cost = product + transformed * (_TRANSFORM_IN_CACHE if held < machine.cache * 0.75 else _TRANSFORM_BEYOND_CACHE)
+        costs[index, blocks, part] = cost * round_up(items, workers) / items
+
+    parts = max(-(-vectors // machine.vectors(_SHARED_FILTERS)), -(-8 * workers // planes))
+    part = min(round_up(-(-vectors // parts), machine.panel), vectors)
+    product = hypot(arithmetic(batch * int(tiling.needed.sum()) / planes), weights / _bandwidth(machine))
+    costs[index, 0, part] = product + transformed * _TRANSFORM_SHARED + 2 * _BARRIER * workers
+    return costs
+
+
+def _bandwidth(machine: Machine) -> float:
+    """Of one core. The newer ones, which have AVX-512, are taken to get more."""
+    return min(1.5 if machine.vector == 16 else 1, _TOTAL_BANDWIDTH / machine.workers)

@@ -1,0 +1,54 @@
+"""Tasks for depthwise convolution with its 1x1 neighbours, in kernels/cpu/depthwise.cl."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from yolocl.backends.cpu.direct import store_weights
+from yolocl.backends.cpu.machine import CACHE_LINE
+from yolocl.backends.cpu.packing import padded
+from yolocl.backends.cpu.tasks import Fields, Kind, TaskList, activation_fields, result_fields
+from yolocl.backends.workspace import window_fields
+from yolocl.graph.network import Floats
+from yolocl.plan.stages import Conv, Depthwise, Stage
+from yolocl.plan.target import round_up
+
+_RUN = 5  # pixels that the kernel sums together
+
+
+def add_depthwise(tasks: TaskList, stages: Sequence[Stage]) -> None:
+    machine, workspace = tasks.machine, tasks.workspace
+    stage = next(stage for stage in stages if isinstance(stage, Depthwise))
+    expand, project = (conv if isinstance(conv, Conv) else None for conv in (stages[0], stages[-1]))
+    (channels, height, width), window = stage.output.shape, stage.window
+    vectors = machine.vectors(channels)
+    span = vectors * machine.vector
+
+    def write(to: Floats) -> None:
+        kernel, bias = stage.filters()
+        rows = padded(np.column_stack([kernel.reshape(channels, -1), bias]), span)
+        to[:] = rows.reshape(vectors, machine.vector, -1).swapaxes(1, 2).reshape(-1)
+
+    lines, reach = ((size - 1) * window.dilation + 1 for size in window.size)
+    columns = max((round_up(width, _RUN) - 1) * window.stride[1] + reach, window.before[1] + stage.source.shape.width)
+    ring_at = round_up(width * round_up(project.shape.channels, machine.vector), CACHE_LINE) if project else 0
+    line_at = ring_at + round_up(lines * columns * span, CACHE_LINE)
+    bands = min(machine.workers, height)
+    absent = workspace.fields(None)
+    plain = (workspace.fields(stage.output), absent, absent, absent), height, width, activation_fields("linear")
+    settings = (
+        *(result_fields(workspace, project) if project else plain, workspace.fields((expand or stage).source)),
+        *(window_fields(window), _pointwise_fields(tasks, expand), _pointwise_fields(tasks, project)),
+        *(activation_fields(stage.activation), vectors, tasks.reserve(span * (window.taps + 1), write)),
+        *(bands, columns, ring_at, line_at),
+    )
+    tasks.add({Kind.DEPTHWISE: bands}, settings, line_at + round_up(width, _RUN) * span)
+
+
+def _pointwise_fields(tasks: TaskList, conv: Conv | None) -> Fields:
+    if conv is None:
+        return 0, 0, 0, 0, activation_fields("linear")
+    vectors = tasks.machine.vectors(conv.shape.channels)
+    return store_weights(tasks, conv, vectors), round_up(conv.depth, 4), vectors, activation_fields(conv.activation)

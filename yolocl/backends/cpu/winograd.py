@@ -1,0 +1,121 @@
+"""Schedules and tasks for Winograd convolution, in kernels/cpu/winograd.cl."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolocl.backends.cpu.forms import FORMS, Form, weight_transform
+from yolocl.backends.cpu.machine import CACHE_LINE, spread_pitch
+from yolocl.backends.cpu.packing import pack, padded
+from yolocl.backends.cpu.tasks import Kind, TaskList, result_fields
+from yolocl.graph.network import Floats
+from yolocl.plan.stages import Conv
+from yolocl.plan.target import NARROW_SPAN, round_up
+
+
+class Schedule(NamedTuple):
+    form: int  # in FORMS
+    blocks: int  # of one image's tiles, or 0 to take the whole batch through each step together
+    part: int  # vectors of filters that are multiplied together
+
+
+class Tiling(NamedTuple):
+    top: int
+    left: int
+    across: int
+    needed: NDArray[np.bool_]  # [tile, position]
+
+    @property
+    def tiles(self) -> int:
+        return len(self.needed)
+
+
+def forms_for(conv: Conv) -> list[Form]:
+    window = conv.window
+    if window.size != (3, 3) or window.dilation != 1 or conv.groups != 1 or conv.depth <= NARROW_SPAN:
+        return []
+    return [form for form in FORMS if window.stride == (form.stride,) * 2 and not (conv.pooled and form.outputs % 2)]
+
+
+def tiling_of(conv: Conv, form: Form) -> Tiling:
+    (top, down), (left, across) = (form.cover(size, conv.pooled is None) for size in conv.shape[1:])
+    needed = down[:, None, :, None] & across[None, :, None, :]
+    return Tiling(top, left, len(across), needed.reshape(-1, form.positions**2))
+
+
+def add_winograd(tasks: TaskList, conv: Conv, schedule: Schedule) -> None:
+    machine, workspace, form = tasks.machine, tasks.workspace, FORMS[schedule.form]
+    tiling, blocks, part = tiling_of(conv, form), schedule.blocks, schedule.part
+    depth, vectors = round_up(conv.depth, 4), machine.vectors(conv.shape.channels)
+    pitches = (
+        spread_pitch(round_up(depth, machine.vector)),
+        spread_pitch((part if blocks else vectors) * machine.vector),
+    )
+    patch = round_up(form.outputs**2 * pitches[1], CACHE_LINE)
+    if blocks:
+        layout = _Layout(form, np.ones_like(tiling.needed[:1]), -(-tiling.tiles // blocks))
+    else:
+        layout = _Layout(form, tiling.needed, workspace.batch)
+    input_firsts, input_places, middle = layout.place(patch if blocks else 0, pitches[0])
+    product_firsts, product_places, end = layout.place(middle, pitches[1])
+    tables = np.stack([input_firsts, product_firsts, layout.rows], axis=1), input_places, product_places
+    top, left = (start * form.stride - before for start, before in zip(tiling[:2], conv.window.before, strict=True))
+    settings = (
+        *(result_fields(workspace, conv), workspace.fields(conv.source), schedule.form, form.stride),
+        *(tiling.top, tiling.left, top, left, tiling.across, tiling.tiles, blocks, depth, vectors, part, pitches),
+        *(form.planes**2, [tasks.store(table) for table in tables], _store_weights(tasks, conv, schedule)),
+        tasks.store(np.zeros(pitches[0])),
+    )
+    if blocks:
+        tasks.add({Kind.WINOGRAD_BLOCKS: blocks}, settings, end)
+    else:
+        products = form.planes**2 * -(-vectors // part)
+        items = {Kind.WINOGRAD_INPUT: tiling.tiles, Kind.WINOGRAD_PRODUCT: products, Kind.WINOGRAD_OUTPUT: tiling.tiles}
+        tasks.add(items, settings, patch, end)
+
+
+class _Layout:
+    """The rows of `repeats` copies of some tiles. Each tile has a spare row for the positions that it can do without."""
+
+    def __init__(self, form: Form, needed: NDArray[np.bool_], repeats: int) -> None:
+        line = np.array(form.plane_of)
+        self._planes = (line[:, None] * form.planes + line).reshape(-1)  # of each position
+        self._needed = np.tile(needed, (repeats, 1))
+        self._repeats = repeats
+        self.rows = np.bincount(self._planes, needed.sum(axis=0)).astype(int)  # of each plane, in one copy
+
+    def place(self, start: int, pitch: int) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+        """Where each plane starts, where each [tile, position] is, and where all of it ends."""
+        # With an odd number of cache lines in each plane, a tile's rows fall into different sets of the cache.
+        sizes = (-(-self.rows * self._repeats * pitch // CACHE_LINE) | 1) * CACHE_LINE
+        firsts, spare = start + np.cumsum(sizes) - sizes, start + int(sizes.sum())
+        places = np.empty(self._needed.shape, np.int64)
+        for plane, first in enumerate(firsts):
+            needed = self._needed[:, self._planes == plane]
+            places[:, self._planes == plane] = first + (needed.cumsum().reshape(needed.shape) - 1) * pitch
+        spares = spare + np.arange(len(places))[:, None] * pitch
+        return firsts, np.where(self._needed, places, spares), round_up(spare + len(places) * pitch, CACHE_LINE)
+
+
+def _store_weights(tasks: TaskList, conv: Conv, schedule: Schedule) -> tuple[int, int]:
+    """The places of the weights and of the bias."""
+    machine, transform = tasks.machine, weight_transform(FORMS[schedule.form])
+    depth, filters = round_up(conv.depth, 4), round_up(conv.shape.channels, machine.vector)
+    size = len(transform) * filters * depth
+
+    def write(to: Floats) -> None:
+        kernel, bias = conv.filters()
+        taps = np.empty((filters * depth, 9), np.float32)
+        pack(padded(kernel, filters, depth).reshape(filters, depth, 9), taps, schedule.part, machine)
+        step = schedule.part * machine.vector * depth if schedule.blocks else len(taps)
+        for first in range(0, len(taps), step):
+            run = taps[first : first + step]
+            planes = to[first * len(transform) :][: len(transform) * len(run)]
+            np.matmul(transform, run.T, out=planes.reshape(len(transform), -1))
+        to[size:] = padded(bias, filters)
+
+    start = tasks.reserve(size + filters, write)
+    return start, start + size
