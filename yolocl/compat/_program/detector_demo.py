@@ -1,0 +1,120 @@
+"""`detector demo`."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
+from yolocl.compat._program.frame_log import FrameLog
+from yolocl.compat._program.job import NMS, Job
+from yolocl.compat._program.screen import has_screen
+from yolocl.detections import Detections
+from yolocl.errors import InputError
+from yolocl.files import write_whole
+from yolocl.media.cameras import Camera, Mode
+from yolocl.media.drawing import draw_detections
+from yolocl.media.images import Frame, encode_image
+from yolocl.media.video_writer import VideoWriter
+from yolocl.media.window import Windows
+from yolocl.model import Model
+from yolocl.pipelines.detector import Detector, Settings
+from yolocl.pipelines.live.feed import Feed
+from yolocl.pipelines.live.loop import LiveLoop
+
+_QUIT_KEYS = ("\x1b", "q")
+_POLL_SECONDS = 0.05
+_FRAMES_IN_FPS = 10
+
+_Results = Generator[tuple[Frame, Detections], None, None]
+
+
+def run(job: Job) -> None:
+    request, console, head = job.request, job.console, job.head
+    camera = Camera(request.source or str(request.c), Mode())
+    video_path = request.out_filename and job.output(request.out_filename)
+    log_path = request.json_file_output and job.output(request.json_file_output)
+    console.write("Demo\n" + (f"video file: {camera.label}\n" if request.source else f"Webcam index: {request.c}\n"))
+    with ExitStack() as stack:
+        model = stack.enter_context(job.load("darknet" if job.letterbox else "opencv"))
+        stack.enter_context(closing(camera)).open()
+        log = log_path and stack.enter_context(closing(FrameLog(log_path)))
+        video = video_path and stack.enter_context(closing(VideoWriter(video_path, camera.rate, live=not camera.ends)))
+        in_window = not (request.dont_show or request.benchmark or request.prefix) and has_screen()
+        windows = stack.enter_context(closing(Windows())) if in_window else None
+        results = stack.enter_context(closing(_results(job, model, camera)))
+        with_boxes = not (request.benchmark or request.dontdraw_bbox)
+        started = time.perf_counter()
+        recent = deque([started], _FRAMES_IN_FPS + 1)
+        for frame_id, (frame, found) in enumerate(results, 1):
+            shown = visible(found, survivors(found, head, NMS))
+            boxes, now = group(found, shown), time.perf_counter()
+            recent.append(now)
+            lines = _lines(boxes, found.image_size if request.ext_output else None) if with_boxes else ""
+            rates = f"FPS:{(len(recent) - 1) / (now - recent[0]):.1f} \t AVG_FPS:{frame_id / (now - started):.1f}"
+            console.clear()
+            console.write(f"Objects:\n\n{lines}\n{rates}\n")
+            if log:
+                log.add(frame_id, None, boxes)
+            if with_boxes and (request.prefix or video or windows):
+                frame = draw_detections(frame, found[shown])
+            if request.prefix:
+                write_whole(job.output(Path(f"{request.prefix}_{frame_id:08d}.jpg")), encode_image(frame, ".jpg"))
+            if video:
+                video.write(frame)
+                console.write("\n cvWriteFrame \n")
+            if windows:
+                windows.show("Demo", frame)
+            if (windows and windows.key(1) in _QUIT_KEYS) or 0 < request.time_limit_sec < now - started:
+                break
+    console.write("input video stream closed. \n" + ("output_video_writer closed. \n" if video else ""))
+
+
+def _results(job: Job, model: Model, camera: Camera) -> _Results:
+    settings = Settings(job.request.thresh, nms=0, letterbox=job.letterbox)
+    frames = camera.frames(lambda seconds: False)  # a recording is read as fast as it can be
+    if job.request.benchmark:
+        if (first := next(frames, None)) is None:
+            raise InputError(f"{camera.label}: it gives no pictures")
+        return _every_frame(model, settings, itertools.repeat(first))
+    return _every_frame(model, settings, frames) if camera.ends else _newest_frames(model, settings, camera)
+
+
+def _every_frame(model: Model, settings: Settings, frames: Iterable[Frame]) -> _Results:
+    waiting: deque[Frame] = deque()
+
+    def remembered() -> Iterator[Frame]:
+        for frame in frames:
+            waiting.append(frame)
+            yield frame
+
+    for found in model.detect_stream(remembered(), settings.thresh, settings.nms, letterbox=settings.letterbox):
+        yield waiting.popleft(), found
+
+
+def _newest_frames(model: Model, settings: Settings, camera: Camera) -> _Results:
+    """Skips the frames that come while the model is busy, and ends when the stream does."""
+    camera.close()  # the loop opens it
+    feed, number = Feed(camera), -1
+    with LiveLoop([feed], Detector([model], settings), lambda *_: None, None) as loop:
+        while not loop.stopped.is_set() and (number < 0 or feed.connected):
+            if result := feed.result_after(number, _POLL_SECONDS):
+                number = result.shot.number
+                yield result.shot.pixels, result.found
+
+
+def _lines(boxes: list[Box], image_size: tuple[int, int] | None) -> str:
+    lines = []
+    for box in boxes:
+        place = ""
+        if image_size:  # unlike those of `test`, these numbers are kept within the picture
+            x, y, width, height = np.minimum(np.nan_to_num(box[:4], nan=0.5, posinf=0.5), 1) * (2 * image_size)
+            place = extent([max(0, int(x - width / 2)), max(0, int(y - height / 2)), width, height])
+        lines.append(", ".join(f"{score.name}: {100 * score.confidence:.0f}% " for score in box.scores) + f"{place}\n")
+    return "".join(lines)

@@ -1,0 +1,130 @@
+"""What every command starts from: the request, the model, and the files that must not be overwritten."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from yolocl.compat._devices import numbered_gpu
+from yolocl.darknet.cfg import read_cfg
+from yolocl.darknet.data import read_data
+from yolocl.errors import InputError, YoloclError
+from yolocl.graph.layers import Head, Region, Yolo
+from yolocl.loading import open_model
+from yolocl.model import Model, runner_of
+from yolocl.model_files import ModelFiles
+from yolocl.zoo.manifest import DEFAULT_MODEL, zoo_model
+
+NMS = 0.45
+
+_COCO_CLASSES = 80
+_REGION_TYPE, _YOLO_TYPE, _GAUSSIAN_TYPE = 27, 28, 29  # Darknet's numbers for these layers
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments. Flags have their Darknet names and defaults."""
+
+    data: Path | None  # None for COCO's classes
+    cfg: Path
+    weights: Path
+    source: str | None = None
+    thresh: float = 0.25
+    dont_show: bool = False
+    ext_output: bool = False
+    save_labels: bool = False
+    letter_box: bool = False
+    out: str | None = None
+    iou_thresh: float = 0.5
+    points: int = 0
+    c: int = 0
+    out_filename: Path | None = None
+    json_file_output: Path | None = None
+    prefix: str | None = None
+    time_limit_sec: int = 0
+    benchmark: bool = False
+    dontdraw_bbox: bool = False
+    t: int = 0
+    i: int | None = None
+    device: str | None = None
+    precision: str = "fp32"
+
+
+class Console(Protocol):
+    def write(self, text: str) -> None:
+        """To stdout, at once."""
+
+    def clear(self) -> None: ...
+
+    def fail(self, error: YoloclError) -> None:
+        """Reports an input that cannot be used. The command goes on."""
+
+
+class Job:
+    def __init__(self, request: Request, console: Console) -> None:
+        self.request, self.console = request, console
+        self.data = read_data(request.data) if request.data else None
+        self.network = read_cfg(request.cfg).network
+        self._names = self.data.names if self.data else None
+        if not self.data and self.network.heads and self.network.heads[-1].classes == _COCO_CLASSES:
+            self._names = zoo_model(DEFAULT_MODEL).names
+        self._inputs: set[tuple[int, int]] = set()
+        self.protect(filter(None, (request.data, request.cfg, request.weights, request.source, self._names)))
+        with suppress(AttributeError, OSError, ValueError):  # stdin may be a list of images, or closed
+            self.protect([sys.stdin.fileno()])
+
+    @property
+    def letterbox(self) -> bool:
+        return self.request.letter_box or self.network.letterbox
+
+    @property
+    def head(self) -> Head:
+        """The last, whose kind of NMS applies to all."""
+        if not self.network.heads:
+            raise InputError(f"{self.request.cfg} has no detection head; for a classifier, use `classifier predict`")
+        return self.network.heads[-1]
+
+    def load(self, resize: str = "darknet") -> Model:
+        request, channels = self.request, self.network.input_shape.channels
+        if channels not in (1, 3):
+            raise InputError(f"{request.cfg} takes {channels} channels, and images have 1 or 3; use it from Python")
+        files = ModelFiles(request.cfg.stem, request.cfg, request.weights, self._names)
+        device = request.device or numbered_gpu(request.i)
+        return open_model(files, device=device, precision=request.precision, resize=resize)
+
+    def protect(self, inputs: Iterable[Path | str | int]) -> None:
+        self._inputs.update(filter(None, map(_identity, inputs)))
+
+    def protect_if_same(self, path: Path, image: str) -> None:
+        """For the images of stdin, which may be too many to remember."""
+        if _identity(path) == _identity(image):
+            self.protect([path])
+
+    def is_input(self, path: Path) -> bool:
+        return _identity(path) in self._inputs
+
+    def output(self, path: Path) -> Path:
+        if self.is_input(path):
+            raise InputError(f"{path} is an input, and is not overwritten; give the output another name")
+        return path
+
+
+def head_lines(model: Model) -> str:
+    def type_of(head: Head) -> int:
+        return (_GAUSSIAN_TYPE if head.gaussian else _YOLO_TYPE) if isinstance(head, Yolo) else _REGION_TYPE
+
+    heads = (head for head in runner_of(model).network.heads if isinstance(head, Yolo | Region))
+    return "".join(f" Detection layer: {head.index} - type = {type_of(head)} \n" for head in heads)
+
+
+def _identity(file: Path | str | int) -> tuple[int, int] | None:
+    """The same for every name of a regular file."""
+    if not os.path.isfile(file):  # noqa: PTH113 (it takes descriptors, and names that are too long)
+        return None
+    status = os.stat(file)  # noqa: PTH116
+    return status.st_dev, status.st_ino
