@@ -16,7 +16,7 @@ def names(outcome):
 
 
 def saved():
-    return sorted(path.relative_to("predictions").as_posix() for path in Path("predictions").rglob("*.*"))
+    return sorted(path.relative_to("predictions").as_posix() for path in Path("predictions").rglob("[!.]*.*"))
 
 
 def test_a_table_and_a_picture(yolocl):
@@ -62,10 +62,10 @@ def test_bad_images_are_reported_and_the_others_processed(yolocl, batch):
 def test_an_image_that_the_model_refuses_spoils_no_batch(yolocl, monkeypatch):
     detect_batch = Model.detect_batch
 
-    def refuse_red(model, frames, **settings):
+    def refuse_red(model, frames, *settings):
         if any(frame[0, 0, 2] == 255 for frame in frames):
             raise InputError("too red")
-        return detect_batch(model, frames, **settings)
+        return detect_batch(model, frames, *settings)
 
     monkeypatch.setattr(Model, "detect_batch", refuse_red)
     outcome = yolocl(f"{DETECT} red.png blue.jpg --batch 2 --json -")

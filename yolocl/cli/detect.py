@@ -1,101 +1,94 @@
-"""`yolocl detect`: boxes for each image, as a table, as JSON and drawn on a copy."""
+"""`yolocl detect`: boxes for each image and frame, as text, JSON, CSV or labels, and drawn on a copy."""
 
 from __future__ import annotations
 
 import argparse
-import functools
-import itertools
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path, PurePath
 
 from yolocl.cli import options
+from yolocl.cli.csv_rows import check_csv_target
+from yolocl.cli.detect_report import Report
+from yolocl.cli.detection import add_detection_options, open_detector
 from yolocl.cli.inputs import Inputs, add_sources_argument
-from yolocl.cli.results import Results, rounded, table
-from yolocl.detections import Detections
-from yolocl.errors import InputError
-from yolocl.media.drawing import draw_detections
-from yolocl.media.images import Frame, decode_image
+from yolocl.cli.interrupts import Interrupts
+from yolocl.cli.messages import note
+from yolocl.cli.results import check_json_target
+from yolocl.cli.resuming import resume_record
+from yolocl.errors import YoloclError
 from yolocl.pipelines.output_folder import OutputFolder
+from yolocl.pipelines.pictures import Event, Picture, detect_pictures, read_pictures
+from yolocl.pipelines.resume import ResumeRecord
+from yolocl.pipelines.saving import Wanted, save_pictures
 from yolocl.pipelines.sources import Source
-
-
-class _Picture(NamedTuple):
-    source: Source
-    frame: Frame  # for the model
-    colour: Frame  # to draw on; the same array, unless the model takes grey
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_sources_argument(parser)
-    add("--out", metavar="DIR", type=Path, default=Path("predictions"), help="for the copies (default: predictions)")
+    add_sources_argument(parser, videos=True)
+    add("--out", metavar="DIR", type=Path, default=Path("predictions"), help="for saved files (default: predictions)")
     add("--no-save", action="store_true", help="save no annotated copies")
-    add("--thresh", metavar="T", type=options.fraction, default=0.25, help="the lowest confidence (default: 0.25)")
-    add("--nms", metavar="T", type=options.fraction, default=0.45, help="the overlap allowed; 0 is off (default: 0.45)")
-    add("--nms-kind", choices=("default", "greedynms", "diounms"), help="default: the cfg's")
-    add("--letterbox", action=argparse.BooleanOptionalAction, help="keep the image's proportions (default: the cfg's)")
-    options.add_model_options(parser)
+    add("--txt", action="store_true", help="save YOLO labels under DIR/labels")
+    add("--crops", action="store_true", help="save the picture in each box under DIR/crops")
+    add("--csv", metavar="FILE", help="write a row for each detection; - is stdout")
+    add("--resume", action="store_true", help="go on from where the same command stopped")
+    add_detection_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    inputs = Inputs(arguments.sources, skip=arguments.out)
-    if not inputs.sources:
+    _check_logs(arguments)
+    inputs = Inputs(arguments.sources, skip=arguments.out, videos=True)
+    sources = inputs.sources
+    if not sources:
         return inputs.exit_status
-    folder = None if arguments.no_save else OutputFolder(arguments.out, inputs.sources)
-    with options.load_model(options.locate_model(arguments), arguments) as model, Results(arguments.json) as results:
-        if not options.is_detector(model):
-            raise InputError(f"{model.name} has no detection head; for a classifier, use `yolocl classify`")
-        settings = {name: getattr(arguments, name) for name in ("thresh", "nms", "nms_kind", "letterbox")}
-        detect = functools.partial(model.detect_batch, **settings)
-        pictures = _read_pictures(inputs, options.image_channels(model))
-        while batch := list(itertools.islice(pictures, model.batch)):
-            for picture, found in _detect_usable(detect, batch, inputs):
-                saved = folder.save(picture.source, draw_detections(picture.colour, found)) if folder else None
-                results.record(_record(picture.source, found, model.name))
-                results.text(*_lines(picture.source, found, saved))
+    wanted = Wanted(not arguments.no_save, arguments.txt, arguments.crops)
+    folder = _output_folder(arguments.out, sources, wanted) if any(wanted) else None
+    files = options.locate_model(arguments)
+    with Interrupts() as interrupts, open_detector(files, arguments) as detector, ExitStack() as stages:
+        record = resume_record(arguments, sources, files, detector, wanted)
+        if record and arguments.resume:
+            sources = _resume(record, sources, folder)
+        report = stages.enter_context(closing(Report(arguments, detector.model.name, record, len(sources))))
+        events = stages.enter_context(closing(read_pictures(sources, options.image_channels(detector.model))))
+        events = stages.enter_context(closing(detect_pictures(events, detector)))
+        if folder:
+            events = stages.enter_context(closing(save_pictures(events, folder, wanted)))
+        _report_all(events, report, inputs, interrupts)
     return inputs.exit_status
 
 
-def _read_pictures(inputs: Inputs, channels: int) -> Iterator[_Picture]:
-    for source in inputs:
-        with inputs.attempt(source):
-            data = source.read()
-            frame = decode_image(data, source.label, channels)
-            yield _Picture(source, frame, frame if channels == 3 else decode_image(data, source.label, 3))
+def _check_logs(arguments: argparse.Namespace) -> None:
+    """Both, before either is replaced."""
+    if arguments.json and arguments.csv and Path(arguments.json).resolve() == Path(arguments.csv).resolve():
+        raise argparse.ArgumentError(None, "--json and --csv cannot go to the same place")
+    check_json_target(arguments.json)
+    check_csv_target(arguments.csv)
 
 
-def _detect_usable(
-    detect: Callable[[list[Frame]], list[Detections]], batch: list[_Picture], inputs: Inputs
-) -> list[tuple[_Picture, Detections]]:
-    """If the model refuses a batch, finds the pictures at fault by trying each alone."""
-    try:
-        return list(zip(batch, detect([picture.frame for picture in batch]), strict=True))
-    except InputError:
-        usable = []
-        for picture in batch:
-            with inputs.attempt(picture.source):
-                usable.append((picture, detect([picture.frame])[0]))
-        return usable
+def _output_folder(path: Path, sources: Sequence[Source], wanted: Wanted) -> OutputFolder:
+    if path.exists() and not path.is_dir():
+        raise YoloclError(f"cannot save {path}: it is not a folder; give another --out, or --no-save")
+    return OutputFolder(path, sources, wanted.subfolders)
 
 
-def _record(source: Source, found: Detections, model_name: str) -> dict[str, object]:
-    width, height = found.image_size
-    rows = zip(found.class_id.tolist(), found.names, found.confidence.tolist(), found.xyxy.tolist(), strict=True)
-    detections = [
-        {"class_id": class_id, "name": name, "confidence": rounded(score, 6), "xyxy": [rounded(x, 3) for x in box]}
-        for class_id, name, score, box in rows
-    ]
-    where = {"source": source.label, "frame": 0, "width": width, "height": height}
-    return {**where, "model": model_name, "detections": detections}
+def _resume(record: ResumeRecord, sources: Sequence[Source], folder: OutputFolder | None) -> list[Source]:
+    record.read()
+    if folder:
+        folder.remove_partial_files()
+        while record.names:
+            folder.reserve(PurePath(record.names.pop()))
+    left = list(record.unfinished(sources))
+    note(f"resuming: {len(sources) - len(left)} of {len(sources)} are done")
+    return left
 
 
-def _lines(source: Source, found: Detections, saved: Path | None) -> list[str]:
-    count = {0: "nothing found", 1: "1 object"}.get(len(found), f"{len(found)} objects")
-    title = f"{source.label}: {count}" + (f", saved as {saved}" if saved else "")
-    rows = [
-        (name, f"{score:.1%}", *(f"{x:.0f}" for x in box))
-        for name, score, box in zip(found.names, found.confidence.tolist(), found.xyxy.tolist(), strict=True)
-    ]
-    titles = ("class", "confidence", "left", "top", "right", "bottom")
-    return [title, *table(titles, rows, "<>>>>>", indent="  ")] if rows else [title]
+def _report_all(events: Iterator[Event], report: Report, inputs: Inputs, interrupts: Interrupts) -> None:
+    for event in events:
+        with interrupts.deferred():
+            if isinstance(event, Picture):
+                report.picture(event)
+            else:
+                report.end(event)
+                if event.error:
+                    inputs.report(event.source, event.error)

@@ -14,14 +14,15 @@ from yolocl.errors import InputError, YoloclError
 from yolocl.pipelines.sources import Source, find_sources
 
 
-def add_sources_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", metavar="SOURCE", nargs="+", help="an image, folder, glob, .txt list or URL")
+def add_sources_argument(parser: argparse.ArgumentParser, *, videos: bool = False) -> None:
+    kinds = f"an image, {'video, ' if videos else ''}folder, glob, .txt list or URL"
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", help=kinds)
 
 
 class Inputs:
-    def __init__(self, arguments: Sequence[str], skip: Path | None = None) -> None:
+    def __init__(self, arguments: Sequence[str], skip: Path | None = None, *, videos: bool = False) -> None:
         self.failures = 0
-        self.sources = find_sources(arguments, self._fail, skip)
+        self.sources = find_sources(arguments, self._fail, skip, videos=videos)
 
     def __iter__(self) -> Iterator[Source]:
         """The sources, with a progress bar on a terminal."""
@@ -37,7 +38,10 @@ class Inputs:
         try:
             yield
         except InputError as error:
-            self._fail(error if str(error).startswith(source.label) else InputError(f"{source.label}: {error}"))
+            self.report(source, error)
+
+    def report(self, source: Source, error: InputError) -> None:
+        self._fail(error if str(error).startswith(source.label) else InputError(f"{source.label}: {error}"))
 
     def _fail(self, error: YoloclError) -> None:
         self.failures += 1

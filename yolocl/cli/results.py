@@ -7,29 +7,29 @@ import math
 import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from io import FileIO
 from pathlib import Path
 
 from tqdm import tqdm
 
 from yolocl.cli.messages import printable
 from yolocl.errors import InputError
+from yolocl.pipelines.logs import START, Log, Mark, starts_with
 
 
 class Results:
     """A command gives each result in both forms, and this passes on those that were asked for."""
 
-    def __init__(self, json_target: str | None) -> None:
+    def __init__(self, json_target: str | None, keep: Mark = START) -> None:
+        check_json_target(json_target)
         self._json_on_stdout = json_target == "-"
-        self._log = None if json_target in (None, "-") else _open_log(Path(json_target))
+        self.log = None if json_target in (None, "-") else Log(Path(json_target), keep)
 
     def __enter__(self) -> Results:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._log:
-            self._log.close()
+        if self.log:
+            self.log.close()
 
     def text(self, *lines: str) -> None:
         if not self._json_on_stdout:
@@ -39,8 +39,14 @@ class Results:
         line = json.dumps(fields, allow_nan=False)
         if self._json_on_stdout:
             _print(line)
-        elif self._log:
-            _append_whole(self._log, f"{line}\n".encode())
+        elif self.log:
+            self.log.append(f"{line}\n".encode())
+
+
+def check_json_target(target: str | None) -> None:
+    """Only earlier results are replaced, and so never an input: `detect --json a.jpg b.jpg` is an easy slip."""
+    if target not in (None, "-") and not starts_with(Path(target), b'{"'):
+        raise InputError(f"--json would overwrite {target}, which is not JSON Lines; give another name, or -")
 
 
 def rounded(value: float, digits: int) -> float | None:
@@ -76,25 +82,3 @@ def _columns(text: str) -> int:
 def _print(text: str) -> None:
     tqdm.write(text + "\n", file=sys.stdout, end="")
     sys.stdout.flush()
-
-
-def _open_log(path: Path) -> FileIO:
-    """Replaces only earlier results, and so never an input: `detect --json a.jpg b.jpg` is an easy slip."""
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(2) not in (b"", b'{"'):
-                raise InputError(f"--json would overwrite {path}, which is not JSON Lines; give another name, or -")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.open("wb", buffering=0)
-
-
-def _append_whole(log: FileIO, line: bytes) -> None:
-    written = 0
-    try:
-        while written < len(line):
-            written += log.write(line[written:])
-    except OSError as error:
-        with suppress(OSError):
-            log.truncate(log.tell() - written)
-        error.filename = str(log.name)
-        raise
