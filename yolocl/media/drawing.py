@@ -52,6 +52,16 @@ def draw_detections(frame: Frame, found: Detections) -> Frame:
     return canvas
 
 
+def with_status_bar(picture: Frame, text: str) -> Frame:
+    """A copy with a line of ASCII text below it, where that hides nothing."""
+    width = picture.shape[1]
+    height = max(20, width // 30)
+    letters = opencv_font(text, height)[:, : max(0, width - height // 2)]
+    bar = np.zeros((height, width, 3), np.uint8)
+    bar[:, height // 2 : height // 2 + letters.shape[1]] = letters[:, :, np.newaxis]
+    return np.vstack([picture, bar.clip(24, None)])
+
+
 def _draw_outline(canvas: Frame, box: list[int], line: int, colour: Colour) -> None:
     left, top, right, bottom = box
     inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
