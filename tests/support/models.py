@@ -46,9 +46,8 @@ def picture(seed=0, width=20, height=15, channels=3):
 
 def assert_as_reference(model, network, weights, x, layers=None):
     wanted = network.outputs if layers is None else layers
-    for layer, got, want in zip(
-        wanted, model.forward(x, layers), reference.run(network, weights, x, wanted), strict=True
-    ):
+    outputs = model.forward(x, layers), reference.run(network, weights, x, wanted)
+    for layer, got, want in zip(wanted, *outputs, strict=True):
         assert (got.shape, got.dtype) == (want.shape, np.float32)
         assert relative_error(got, want) <= TOLERANCES[model.precision], f"layer {layer}"
 

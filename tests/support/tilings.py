@@ -5,7 +5,7 @@ import random
 from tests.support.devices import backend_named
 from yolocl.backends.gpu.tiling import TILE_SPEEDS, Tiling
 
-SMALL_TILE = min((tile for tile in TILE_SPEEDS if tile.items >= 64), key=lambda tile: tile.pixels * tile.filters)
+SMALL_TILE = min((tile for tile in TILE_SPEEDS if tile.items >= 64), key=lambda tile: tile.local_bytes)
 METHODS = ("direct", "split", "winograd")
 
 
