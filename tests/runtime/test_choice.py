@@ -1,0 +1,69 @@
+"""The fastest device that works is chosen. Without one, the error says what to install."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tests.support.devices import device_for
+from tests.support.models import write_model
+from tests.support.processes import run_python
+from yolocl.errors import DeviceError, YoloclWarning
+from yolocl.runtime import choice, context
+from yolocl.runtime.drivers import install_hint
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A CPU, an integrated GPU, a card and a software GPU. Returns the faults by name, for a test to fill in."""
+    kinds = {"Ryzen 9": "cpu", "Iris Xe": "gpu", "RTX 4090": "gpu", "llvmpipe": "gpu"}
+    real, faults = device_for("gpu"), {}
+    devices = [
+        replace(real, index=index, name=name, kind=kind, shares_host_memory=name != "RTX 4090")
+        for index, (name, kind) in enumerate(kinds.items())
+    ]
+    monkeypatch.setattr(choice, "list_devices", lambda: devices)
+    monkeypatch.setattr(choice, "probe", lambda device: faults.get(device.name))
+    return faults
+
+
+@pytest.mark.parametrize(("wanted", "index"), [(None, 2), ("GPU", 2), ("cpu", 0), (1, 1), ("iris", 1), ("4090", 2)])
+def test_requests(machine, wanted, index):
+    assert choice.choose_device(wanted).index == index
+
+
+def test_a_broken_device_is_passed_over_with_a_warning(machine):
+    machine |= {"RTX 4090": "no compiler", "Iris Xe": "no compiler"}
+    with pytest.warns(YoloclWarning, match=r"RTX 4090 does not work \(no compiler\).*Using Ryzen 9"):
+        assert choice.choose_device().index == 0
+    with pytest.raises(DeviceError, match="RTX 4090 does not work"):
+        choice.choose_device("rtx")
+
+
+@pytest.mark.parametrize(
+    ("source", "fault"),
+    [("not OpenCL", "could not build"), ("kernel void probe(global float *values) {}", "wrong results")],
+)
+def test_a_device_that_is_listed_but_does_not_work(source, fault, monkeypatch):
+    device = replace(device_for("gpu"), name=f"device with {len(source)} faults")
+    monkeypatch.setattr(choice, "list_devices", lambda: [device])
+    monkeypatch.setattr(context, "program_text", lambda file, macros: source)
+    with pytest.raises(DeviceError, match=fault) as caught:
+        choice.choose_device()
+    assert str(caught.value).splitlines()[1:] == [install_hint()]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's loader can be told to find no driver")
+def test_no_platform(tmp_path):
+    code = """
+        import sys, yolocl
+        from tests.support.models import picture
+
+        assert len(yolocl.load(*sys.argv[1:], device="reference").detect(picture()))
+        try:
+            yolocl.load(*sys.argv[1:])
+        except yolocl.YoloclError as error:
+            print(error)
+    """
+    output = run_python(code, *write_model(tmp_path), OCL_ICD_VENDORS=tmp_path / "none.icd", OCL_ICD_FILENAMES=None)
+    assert output == f"No OpenCL device was found. {install_hint()}"
