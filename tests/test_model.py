@@ -207,6 +207,17 @@ def test_eight_threads_get_the_single_threaded_results(files, model):
             assert_identical(got, want)
 
 
+def test_threads_can_each_load_and_run_a_model(files, model):
+    def work(seed):
+        with yolocl.load(*files, batch=2) as own:
+            return [own.detect(picture(seed)) for _ in range(20)]
+
+    with ThreadPoolExecutor(8) as pool:
+        for seed, results in enumerate(pool.map(work, range(8))):
+            for found in results:
+                assert_identical(found, model.detect(picture(seed)))
+
+
 def test_a_closed_model_says_so(files):
     with yolocl.load(*files) as model:
         stream = model.detect_stream([picture()] * 5)

@@ -45,6 +45,10 @@ def test_convolutions(simulate, backend, precision, method):
     assert simulate("convolutions", backend, precision, method) == ""
 
 
+def test_cpu_schedules(simulate):
+    assert simulate("cpu_schedules") == ""
+
+
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 @pytest.mark.parametrize("function", ["other_layers", "heads"])
 def test_common_kernels(simulate, function, backend):
