@@ -20,8 +20,7 @@ PHOTO = REPOSITORY / "samples" / "astronaut.jpg"
 
 pytestmark = pytest.mark.skipif(not OPENCV4, reason="set YOLOCL_TEST_OPENCV4 to a Python that has OpenCV 4")
 
-EXACT = 1e-4
-TRAINED = 2e-3  # OpenCV's batch norm adds 1e-6 to the variance where Darknet adds 1e-5, and trained variances are small
+TOLERANCE = 1e-4
 
 
 def conv(filters, activation="leaky", size=3, stride=1):
@@ -66,12 +65,12 @@ def write_weights(cfg, path):
     return path
 
 
-def assert_as_opencv4(folder, cfg, weights, size, tolerance, device="reference"):
+def assert_as_opencv4(folder, cfg, weights, size):
     arguments = [cfg, weights, PHOTO, *map(str, size)]
     check = "import cv2; assert cv2.__version__.startswith('4.'), cv2.__version__\n"
     subprocess.run([OPENCV4, "-c", check + SCRIPT.read_text(), *arguments, folder / "want.npz"], check=True)
     changed = "import yolocl; yolocl.compat.install()\n" + SCRIPT.read_text()
-    run_python(changed, *arguments, folder / "got.npz", YOLOCL_DEVICE=device)
+    run_python(changed, *arguments, folder / "got.npz", YOLOCL_DEVICE="reference")
 
     with np.load(folder / "got.npz") as got_file, np.load(folder / "want.npz") as want_file:
         got_arrays, want_arrays = dict(got_file), dict(want_file)
@@ -79,11 +78,11 @@ def assert_as_opencv4(folder, cfg, weights, size, tolerance, device="reference")
     assert (got["layers"], got["outputs"]) == (want["layers"], want["outputs"])
     for key, rows in want_arrays.items():
         assert (got_arrays[key].shape, got_arrays[key].dtype) == (rows.shape, rows.dtype)
-        np.testing.assert_allclose(got_arrays[key], rows, rtol=tolerance, atol=tolerance)
+        np.testing.assert_allclose(got_arrays[key], rows, rtol=TOLERANCE, atol=TOLERANCE)
     assert want["boxes"]["script"]
     for key, rows in want["boxes"].items():
         ours, theirs = (np.reshape(each, (-1, 6)) for each in (got["boxes"][key], rows))
-        np.testing.assert_allclose(ours[:, :2], theirs[:, :2], atol=tolerance, err_msg=key)
+        np.testing.assert_allclose(ours[:, :2], theirs[:, :2], atol=TOLERANCE, err_msg=key)
         np.testing.assert_allclose(ours[:, 2:], theirs[:, 2:], atol=1, err_msg=key)  # whole pixels, rounded down
 
 
@@ -91,15 +90,15 @@ def assert_as_opencv4(folder, cfg, weights, size, tolerance, device="reference")
 @pytest.mark.parametrize("name", SHAPES)
 def test_each_generation_of_layers(tmp_path, name):
     cfg = read_layers(tmp_path, SHAPES[name], width=64, height=64)
-    assert_as_opencv4(tmp_path, cfg.path, write_weights(cfg, tmp_path / "model.weights"), (128, 96), EXACT)
+    assert_as_opencv4(tmp_path, cfg.path, write_weights(cfg, tmp_path / "model.weights"), (128, 96))
 
 
 @needs_shared
 def test_a_trained_yolov3(tmp_path):
     stem = SHARED / "real" / "MobileNetV2-YOLOv3-Nano-voc"
-    assert_as_opencv4(tmp_path, f"{stem}.cfg", f"{stem}.weights", (256, 256), TRAINED)
+    assert_as_opencv4(tmp_path, f"{stem}.cfg", f"{stem}.weights", (256, 256))
 
 
 @needs_shared
 def test_the_official_yolov4_tiny(tmp_path):
-    assert_as_opencv4(tmp_path, REPOSITORY / "cfg" / "yolov4-tiny.cfg", yolov4_tiny_weights(), (320, 256), TRAINED)
+    assert_as_opencv4(tmp_path, REPOSITORY / "cfg" / "yolov4-tiny.cfg", yolov4_tiny_weights(), (320, 256))

@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +20,14 @@ from yolocl.darknet.lexer import split_sections
 from yolocl.darknet.sections import Source
 from yolocl.darknet.weights import read_weights
 from yolocl.errors import InputError, YoloclError, YoloclWarning
+from yolocl.graph.network import BATCH_NORM_EPSILON, Parameters
 from yolocl.limits import MAX_CFG_BYTES
 from yolocl.model import Model
 from yolocl.runner import Runner
 from yolocl.runtime.choice import choose_device, requested_device
 from yolocl.runtime.context import context_for, device_errors
+
+_OPENCV_EPSILON = 1e-6
 
 
 class Build(NamedTuple):
@@ -41,7 +45,8 @@ class Definition:
             lines = read_lines(path, "cfg", MAX_CFG_BYTES)
         self.network, self.parts = self._cfg.network, split_layers(self._cfg)
         with _as_file(weights, "bufferModel") as weights_path:
-            self._weights = read_weights(weights_path, self._cfg)
+            weights_read = read_weights(weights_path, self._cfg)
+        self._weights = {index: _with_opencvs_epsilon(values) for index, values in weights_read.items()}
         self._text = "\n".join(lines).encode()
         sections = split_sections(Source(Path(path.name), warnings_left=0), lines)[1:]
         self.cutoffs = {head.index: read_cutoffs(sections[head.index]) for head in self.network.heads}
@@ -66,6 +71,15 @@ class Definition:
                 f"the blob is {size[0]}x{size[1]}, but the weights of {path.name} fit only {width}x{height}"
             )
         return cfg
+
+
+def _with_opencvs_epsilon(values: Parameters) -> Parameters:
+    """OpenCV's batch norm adds less to the variance than Darknet's, which is enough to move a box by a pixel."""
+    if values.norm is None:
+        return values
+    variance = values.norm.variance.clip(min=0)
+    variance += _OPENCV_EPSILON - BATCH_NORM_EPSILON
+    return replace(values, norm=values.norm._replace(variance=variance))
 
 
 @contextmanager
