@@ -15,7 +15,7 @@ def test_help(yolocl, command):
     assert command in yolocl("--help").out
     status, out, _ = yolocl(f"{command} --help")
     assert status == 0
-    assert "--json FILE" in out
+    assert ("--json FILE" in out) == (command != "darknet")
 
 
 @pytest.mark.parametrize(
