@@ -23,7 +23,7 @@ from yolocl.stored import fields_of, header, read_stored
 VERSION = 1
 REMEDY = "Make one with `yolocl quantize IMAGES --out FILE` and the same model."
 
-_LEAST_SHARE = 0.25  # of a map's range, for each channel: one that these images left quiet may be loud on others
+_HEADROOM, _LEAST_SHARE = 2, 0.125  # for a channel of a head: over its own peak, and of the whole map's
 _SMALLEST, _LARGEST = 1e-12, 1e30
 
 
@@ -44,10 +44,14 @@ class Calibrator:
         self.images += 1
 
     def ranges(self) -> Ranges:
-        return {
-            name: np.maximum(peaks, np.float32(max(_LEAST_SHARE * peaks.max(), 2 * _SMALLEST)))
-            for name, peaks in self._peaks.items()
-        }
+        """One range for all of a map's channels, since one that these images left quiet may be loud on others.
+
+        A head's input is the exception: its box fields are far smaller than its scores, and need the finer steps.
+        """
+        ranges = {name: np.full_like(peaks, max(peaks.max(), 2 * _SMALLEST)) for name, peaks in self._peaks.items()}
+        for name in {map_name(head.inputs[0]) for head in self._network.heads} & ranges.keys():
+            ranges[name] = np.clip(_HEADROOM * self._peaks[name], _LEAST_SHARE * ranges[name], ranges[name])
+        return ranges
 
     def _maps(self, image: Floats) -> Iterator[tuple[str, Floats]]:
         maps = {INPUT: image}

@@ -20,13 +20,14 @@ def header(kind: str, version: int) -> dict[str, Any]:
 def read_stored(path: Path, kind: str, version: int, remedy: str) -> dict[str, Any]:
     """The file's fields, if it is a `kind` file of this `version`. `remedy` is a sentence for any error."""
     try:
-        if not path.is_file():
-            raise InputError(f"{path}: no such {kind} file. {remedy}")
-        fields = json.loads(path.read_bytes()) if path.stat().st_size <= _MAX_BYTES else None
+        exists = path.is_file()
+        fields = json.loads(path.read_bytes()) if exists and path.stat().st_size <= _MAX_BYTES else None
     except OSError as error:
         raise InputError(f"{path}: cannot read the {kind} file: {error.strerror}") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not a {kind} file ({error}). {remedy}") from error
+    if not exists:
+        raise InputError(f"{path}: no such {kind} file. {remedy}")
     if not isinstance(fields, dict) or fields.get("format") != f"yolocl {kind}":
         raise InputError(f"{path} is not a {kind} file. {remedy}")
     if fields.get("version") != version:
