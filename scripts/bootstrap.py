@@ -2,6 +2,7 @@
 
     bootstrap.py run ARGS     python -m yolocl ARGS
     bootstrap.py test [ARGS]  ruff, mypy and pytest; with ARGS, only pytest ARGS
+    bootstrap.py fpga ARGS    python -m yolocl ARGS with Intel's FPGA emulator; with --test first, its tests
 
 It uses the standard library alone, and says what it does on stderr. YOLOCL_VENV moves the environment from .venv,
 and YOLOCL_NO_APT=1 forbids installing system packages.
@@ -21,8 +22,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = Path(os.environ.get("YOLOCL_VENV") or ROOT / ".venv").absolute()
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+STAMP = "yolocl.stamp"
 
 FIND_DEVICE = "from yolocl.runtime.choice import choose_device; choose_device('')"
+FIND_EMULATOR = (
+    "from yolocl.runtime.devices import list_devices; assert [d for d in list_devices() if d.kind == 'fpga']"
+)
 
 
 def say(message: str) -> None:
@@ -101,24 +106,63 @@ def ensure_device() -> bool:
     return works(FIND_DEVICE)
 
 
-def set_up(extra: str | None) -> None:
-    """Does nothing if it has already succeeded for this checkout and this setup.cfg."""
-    stamp = VENV / "yolocl.stamp"
+def stamp_for(extra: str | None) -> str:
     digest = hashlib.sha256(os.fsencode(ROOT) + (ROOT / "setup.cfg").read_bytes()).hexdigest()
-    wanted = f"{digest} {extra or ''}"  # a set-up with an extra also serves for none
-    if Path(PYTHON).exists() and stamp.exists() and stamp.read_text().startswith(wanted):
+    return f"{digest} {extra or ''}"
+
+
+def is_set_up(extra: str | None) -> bool:
+    """Whether a set-up has succeeded for this checkout and this setup.cfg. One with an extra also serves for none."""
+    stamp = VENV / STAMP
+    return Path(PYTHON).exists() and stamp.exists() and stamp.read_text().startswith(stamp_for(extra))
+
+
+def set_up(extra: str | None) -> None:
+    if is_set_up(extra):
         return
     ensure_environment()
     say(f"installing yolocl and its dependencies{', with the test tools' if extra else ''}")
     install(extra)
     if ensure_device():
-        stamp.write_text(wanted)
+        (VENV / STAMP).write_text(stamp_for(extra))
     else:
         say("there is still no OpenCL device; `scripts/run devices` says what to install")
 
 
+def set_up_emulator() -> None:
+    if is_set_up("fpga"):
+        return
+    if sys.platform != "linux" or not has_cpu_extra():
+        sys.exit("set-up: Intel's FPGA emulator needs Linux on x86-64")
+    if " " in str(VENV.resolve()):
+        sys.exit(f"set-up: Intel's emulator cannot work from {VENV}; set YOLOCL_VENV to a path that has no space")
+    ensure_environment()
+    say("installing yolocl and Intel's FPGA emulator (1 GB, under Intel's licence, not yolocl's)")
+    install("fpga")
+    if not works(FIND_EMULATOR):
+        sys.exit(f"set-up: the emulator is installed but does not load; `{PYTHON} -m yolocl devices` may say why")
+    (VENV / STAMP).write_text(stamp_for("fpga"))
+
+
+def fpga(arguments: list[str]) -> int:
+    global VENV, PYTHON  # the emulator needs an older release of Intel's runtime than the cpu extra
+    VENV, PYTHON = VENV / "fpga", str(VENV / "fpga/bin/python")
+    set_up_emulator()
+    if arguments[:1] != ["--test"]:
+        return start_yolocl(arguments)
+    if not works("import pytest"):
+        pip("install", "pytest>=9")
+    # A kernel that waits on a channel cannot be stopped, so a deadlock ends the whole run.
+    pytest = [PYTHON, "-m", "pytest", "-o", "faulthandler_timeout=600", "-o", "faulthandler_exit_on_timeout=true"]
+    return subprocess.call([*pytest, *(arguments[1:] or ["tests/backends/fpga"])], cwd=ROOT)
+
+
 def run(arguments: list[str]) -> int:
     set_up(None)
+    return start_yolocl(arguments)
+
+
+def start_yolocl(arguments: list[str]) -> int:
     command = [PYTHON, "-m", "yolocl", *arguments]
     if os.name != "nt":
         os.execv(PYTHON, command)
@@ -141,7 +185,7 @@ def test(arguments: list[str]) -> int:
 def main() -> int:
     if sys.version_info < (3, 10):  # noqa: UP036 (this file is run by whichever Python the user has)
         sys.exit(f"set-up: yolocl needs Python 3.10 or later, and this is {platform.python_version()}")
-    jobs = {"run": run, "test": test}
+    jobs = {"run": run, "test": test, "fpga": fpga}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     try:

@@ -78,3 +78,15 @@ def test_a_set_up_without_a_device_is_tried_again(machine, capsys):
     for _ in range(2):
         bootstrap.set_up(None)
         assert "still no OpenCL device" in capsys.readouterr().err
+
+
+def test_the_emulator_has_its_own_environment_and_names_its_licence(machine, tmp_path, monkeypatch, capsys):
+    (tmp_path / "fpga" / "bin").mkdir(parents=True)
+    (tmp_path / "fpga" / "bin" / "python").touch()
+    monkeypatch.setattr(bootstrap.sys, "platform", "linux")
+    monkeypatch.setattr(bootstrap, "start_yolocl", lambda arguments: (bootstrap.PYTHON, arguments))
+    for _ in range(2):
+        monkeypatch.setattr(bootstrap, "VENV", tmp_path)
+        assert bootstrap.fpga(["devices"]) == (str(tmp_path / "fpga" / "bin" / "python"), ["devices"])
+    assert machine.installed == [".[fpga]"]
+    assert "Intel's licence" in capsys.readouterr().err
