@@ -1,0 +1,58 @@
+"""`compile --device`, and loading its bundle with no compiler."""
+
+import numpy as np
+import pytest
+
+import yolocl
+from tests.support.devices import BACKENDS, device_for
+from tests.support.fpga import FORMATS, forbid_source_builds
+from tests.support.models import assert_identical, conv, picture, write_model, yolo
+from yolocl.cli.main import main
+from yolocl.model import runner_of
+from yolocl.runtime.bundles import Bundle, read_bundle
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_bundle_needs_no_compiler_and_no_cache(backend, tmp_path, monkeypatch):
+    files, path, device = write_model(tmp_path, yolo(3)), tmp_path / "bundle", device_for(backend).index
+    options = ["--cfg", str(files[0]), "--device", str(device), "--backend", backend]
+    assert main(["compile", *options, "--out", str(path)]) == 0
+    usual, x = yolocl.load(*files, device=device, backend=backend), np.ones((1, 3, 12, 16), np.float32)
+    want = usual.detect(picture()), usual.detect_tensor(x[0]), usual.forward(x)
+
+    forbid_source_builds(monkeypatch)
+    monkeypatch.setenv("YOLOCL_HOME", str(tmp_path / "empty home"))
+    model = yolocl.load(*files, bundle=path)
+    assert model.backend == backend and len(want[0])
+    assert_identical(model.detect(picture()), want[0])
+    assert_identical(model.detect_tensor(x[0]), want[1])
+    np.testing.assert_array_equal(model.forward(x), want[2])
+
+    bundle = read_bundle(path)
+    Bundle(path, bundle.fields | {"tuning": {"a stage": [1, 2]}}, bundle.files).write()
+    assert runner_of(yolocl.load(*files, bundle=path)).backend.tuning.known == {"a stage": (1, 2)}
+    Bundle(path, bundle.fields, {}).write()
+    with pytest.raises(yolocl.YoloclError, match=r"lacks a kernel.*made for model, 16x12, fp32"):
+        yolocl.load(*write_model(tmp_path, conv(5)), bundle=path)
+
+
+def test_the_first_bundle_is_still_read_and_refused_on_another_device(tmp_path):
+    with pytest.raises(yolocl.YoloclError, match=r"compiled for Example GPU with driver 1\.0, not for"):
+        yolocl.load(*write_model(tmp_path), bundle=FORMATS / "device-bundle-1")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("--device reference", "nothing to compile"),
+        ("--precision int8", "needs --board"),
+        ("--vec-size 8", "needs --board"),
+        ("--board DE5-Net --device gpu", "no other --device"),
+        ("--board DE5-Net --precision fp16", "no precision 'fp16'"),
+        ("--board DE5-Net --vec-size 12", "power of two"),
+        ("--board DE5-Net --model yolov2-tiny --size 2048", "max_width is 1024"),
+    ],
+)
+def test_what_cannot_be_compiled_is_refused(options, reason, tmp_path, capsys):
+    assert main(["compile", *options.split(), "--out", str(tmp_path / "bundle")]) == 1
+    assert reason in capsys.readouterr().err and not (tmp_path / "bundle").exists()
