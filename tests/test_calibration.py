@@ -53,6 +53,12 @@ def test_nothing_is_written_without_images_or_over_another_file(files, tmp_path)
     assert quantize() == 1 and not (tmp_path / "ranges.json").exists()
 
 
+def test_a_log_is_never_written_over_a_calibration(files):
+    quantize()
+    assert main(["info", "--json", "ranges.json"]) == 1
+    assert yolocl.load(*files, calibration="ranges.json", **INT8).precision == "int8"
+
+
 def test_int8_and_a_calibration_need_each_other(files):
     with pytest.raises(InputError, match=r"(?s)needs a calibration.*yolocl quantize"):
         yolocl.load(*files, precision="int8")

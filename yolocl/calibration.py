@@ -79,7 +79,8 @@ def check_replaceable(path: Path) -> None:
 def write_calibration(path: Path, calibrator: Calibrator, model: str, weights: Path) -> None:
     fields = header("calibration", VERSION) | {"model": model, "weights_sha256": _digest(weights)}
     ranges = {name: [float(f"{value:.6g}") for value in values] for name, values in calibrator.ranges().items()}
-    write_whole(path, json.dumps(fields | {"images": calibrator.images, "ranges": ranges}).encode() + b"\n")
+    text = json.dumps(fields | {"images": calibrator.images, "ranges": ranges})
+    write_whole(path, f"{{\n{text[1:]}\n".encode())  # on two lines, so that --json never takes it for an old log
 
 
 def ranges_for(precision: str, path: Path | None, network: Network, weights: Path | None) -> Ranges | None:
