@@ -14,7 +14,8 @@ DETECT = "detect --weights toy.weights"
 
 
 def saved():
-    return sorted(path.relative_to("predictions").as_posix() for path in Path("predictions").rglob("[!.]*.???"))
+    files = filter(Path.is_file, Path("predictions").rglob("[!.]*"))
+    return sorted(path.relative_to("predictions").as_posix() for path in files)
 
 
 def test_labels_and_crops(yolocl):

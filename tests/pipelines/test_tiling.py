@@ -64,3 +64,10 @@ def test_a_small_object_in_front_of_a_large_one_stays():
 def test_classes_are_never_merged_and_nothing_is_no_error():
     assert sorted(merged([(180, 140, 210, 170)] * 2, [0, 1]).class_id) == [0, 1]
     assert merged([]).xyxy.shape == (0, 4)
+
+
+def test_a_piece_under_another_name_is_dropped():
+    views, jitter = plan_views(SIZE, TILE), np.random.default_rng(0)
+    box = np.array([(100, 60, 260, 140)], float)
+    results = [seen_in(view, box, np.array([view != views[0]], "i4"), 8, jitter) for view in views]
+    assert merge_views(views, results).class_id.tolist() == [0]

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         events = stages.enter_context(closing(read_pictures(sources, options.image_channels(detector.model))))
         events = stages.enter_context(closing(detect_pictures(events, detector)))
         if folder:
-            events = stages.enter_context(closing(save_pictures(events, folder, wanted)))
+            events = stages.enter_context(closing(save_pictures(events, folder, wanted, detector.settings.tile)))
         _report_all(events, report, inputs, interrupts)
     return inputs.exit_status
 

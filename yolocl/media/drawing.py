@@ -34,11 +34,14 @@ def class_colour(class_id: int) -> Colour:
     return blue, green, red
 
 
-def draw_detections(frame: Frame, found: Detections) -> Frame:
-    """A BGR copy of the frame with the boxes on it. Labels stay inside the picture and never cover one another."""
+def draw_detections(frame: Frame, found: Detections, tile: tuple[int, int] | None = None) -> Frame:
+    """A BGR copy of the frame with the boxes on it. Labels stay inside the picture and never cover one another.
+
+    Lines and letters grow with the frame, but not far past the size of a `tile`, or they would hide what it found.
+    """
     canvas = as_frame(frame, 3).copy()
     height, width = canvas.shape[:2]
-    scale = math.sqrt(width * height)
+    scale = math.sqrt(min(width * height, 2 * math.prod(tile)) if tile else width * height)
     line, label_height = max(1, round(scale / 300)), max(16, round(scale / 30))
     boxes = np.nan_to_num(found.xyxy).clip(0, [width, height, width, height]).round().astype(int).tolist()
     rows = list(zip(boxes, found.class_id.tolist(), found.names, found.confidence.tolist(), strict=True))

@@ -30,12 +30,14 @@ class Wanted(NamedTuple):
         return [name for name, wanted in (("labels", self.labels), ("crops", self.crops)) if wanted]
 
 
-def save_pictures(events: Iterable[Event], folder: OutputFolder, wanted: Wanted) -> Generator[Event, None, None]:
+def save_pictures(
+    events: Iterable[Event], folder: OutputFolder, wanted: Wanted, tile: tuple[int, int] | None
+) -> Generator[Event, None, None]:
     """The same events, each once its files are whole. A video's frames are only drawn, for a `VideoCopy`."""
 
     def save(event: Event) -> Event:
         if isinstance(event, Picture):
-            _save(event, folder, wanted)
+            _save(event, folder, wanted, tile)
         return event
 
     return ordered_map(save, _named(events, folder), CODEC_THREADS)
@@ -86,13 +88,13 @@ def _named(events: Iterable[Event], folder: OutputFolder) -> Iterator[Event]:
         yield event
 
 
-def _save(picture: Picture, folder: OutputFolder, wanted: Wanted) -> None:
+def _save(picture: Picture, folder: OutputFolder, wanted: Wanted, tile: tuple[int, int] | None) -> None:
     found, name = picture.found, picture.name
     assert found is not None and name is not None
     if wanted.copies and picture.moment:
-        picture.drawn = draw_detections(picture.pixels, found)
+        picture.drawn = draw_detections(picture.pixels, found, tile)
     elif wanted.copies:
-        folder.write(name, encode_image(draw_detections(picture.pixels, found), name.suffix))
+        folder.write(name, encode_image(draw_detections(picture.pixels, found, tile), name.suffix))
     stem = name / f"{picture.moment.number:06}" if picture.moment else name.with_suffix("")
     if wanted.labels:
         folder.write(PurePath("labels", f"{stem}.txt"), label_text(found).encode())

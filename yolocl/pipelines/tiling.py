@@ -2,7 +2,8 @@
 
 The views are overlapping tiles, and the whole picture for objects that no tile holds. A box that reaches a seam of its
 tile is a piece. Two boxes of one class, from different views, are one object if they agree within the area that both
-views see. The object gets its best entire box, or else the hull of its pieces.
+views see. The object gets its best entire box, or else the hull of its pieces. A piece is easily misnamed, so
+one that agrees closely with an entire box of another class is dropped too.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ Boxes = NDArray[np.float64]
 _OVERLAP = 0.25  # of a tile's side, at least
 _NEAR_SEAM = 0.03  # of a tile's side; a model seldom draws a box right up to the edge
 _SAME_IOU = 0.45
+_MISNAMED_IOU = 0.6
 _MOSTLY_INSIDE = 0.7
 
 
@@ -60,6 +62,9 @@ def merge_views(views: Sequence[View], results: Sequence[Detections]) -> Detecti
         order = np.lexsort((-scores, origin == 0, piece, coarse))
         classes = (order[class_ids[order] == class_id] for class_id in np.unique(class_ids))
         leaders = [row for rows in classes for row in _merge_class(rows, boxes, scores, seen, piece, coarse)]
+        doubtful = piece | coarse
+        entire = boxes[[row for row in leaders if not doubtful[row]]]
+        leaders = [row for row in leaders if not (doubtful[row] and _is_part_of(entire, boxes[row], seen[row]))]
 
     kept = sorted(leaders, key=lambda row: -scores[row])
     xyxy = boxes[kept].astype(np.float32)
@@ -103,6 +108,12 @@ def _merge_class(
             rest = leaders[:count][~np.isin(leaders[:count], joined[joined != leader])]
             leaders[: len(rest)], count = rest, len(rest)
     return [int(row) for row in leaders[:count]]
+
+
+def _is_part_of(entire: Boxes, piece: Boxes, view: Boxes) -> bool:
+    visible = _common(entire, view)
+    shared = _area(_common(visible, piece))
+    return bool((shared > _MISNAMED_IOU * (_area(visible) + _area(piece) - shared)).any())
 
 
 def _common(a: Boxes, b: Boxes) -> Boxes:
