@@ -70,6 +70,7 @@ class Feed:
             return self.result
 
     def disconnect(self) -> None:
+        """The break that follows does not count against the FPS."""
         with self._changed:
             self.connected = False
             self._finish_times.clear()

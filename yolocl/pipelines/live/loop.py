@@ -82,7 +82,7 @@ class LiveLoop:
                     self._changed.notify_all()
         finally:
             feed.camera.close()
-            feed.disconnect()
+            feed.connected = False
         with self._changed:
             self._capturing.discard(feed)
             self._changed.notify_all()
