@@ -22,6 +22,7 @@ from yolocl.verify import TOLERANCES, relative_error
 
 _ROUNDS = 15
 _WORTHWHILE = 0.985  # a smaller gain than this is noise
+_WORTHWHILE_IN_A_LAUNCH = 0.996  # of many stages
 
 
 class Tuned(NamedTuple):
@@ -57,7 +58,9 @@ def tune(model: Model, candidates: int) -> Iterator[Tuned]:
 def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tuned:
     backend, workspace = engine.backend, engine.workspace
     current = backend.choose(conv, workspace.batch)
-    timed = _with_neighbours(engine, conv)
+    # Stages that share a launch overlap, so a stage is timed together with those next to it.
+    joined = next(step.stages for step in engine.steps if conv in step.stages)
+    timed = joined[max(joined.index(conv) - 1, 0) : joined.index(conv) + 2]
     runs = {current: _launches(engine, timed)}
     want = _outputs(engine, conv, _launches(engine, [conv]))
     for choice in backend.choices(conv, workspace.batch)[:candidates]:
@@ -71,16 +74,21 @@ def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tune
                 runs[choice] = alone if timed == [conv] else _launches(engine, timed)
         except DeviceError as error:
             warnings.warn(f"{key}: the setting {list(choice)} is left out: {error}", YoloclWarning, stacklevel=2)
-    times = dict(zip(runs, device_times(workspace, list(runs.values()), _ROUNDS), strict=True))
-    best = min(times, key=lambda choice: times[choice] * (_WORTHWHILE if choice == current else 1))
+    result = _race(engine, key, runs, current)
+    if result.choice != current and timed != joined:  # what wins among its neighbours can still slow the whole launch
+        runs = {current: _launches(engine, joined)}
+        with backend.tuning.trying(key, result.choice):
+            runs[result.choice] = _launches(engine, joined)
+        result = _race(engine, key, runs, current, _WORTHWHILE_IN_A_LAUNCH)
+    return result
+
+
+def _race(
+    engine: DeviceEngine, key: str, runs: dict[Choice, list[Launch]], current: Choice, margin: float = _WORTHWHILE
+) -> Tuned:
+    times = dict(zip(runs, device_times(engine.workspace, list(runs.values()), _ROUNDS), strict=True))
+    best = min(times, key=lambda choice: times[choice] * (margin if choice == current else 1))
     return Tuned(key, times[current], times[best], best)
-
-
-def _with_neighbours(engine: DeviceEngine, conv: Conv) -> list[Stage]:
-    """Stages that share a launch overlap, so a stage is timed together with those next to it."""
-    joined = next(step.stages for step in engine.steps if conv in step.stages)
-    at = joined.index(conv)
-    return joined[max(at - 1, 0) : at + 2]
 
 
 def _launches(engine: DeviceEngine, stages: list[Stage]) -> list[Launch]:

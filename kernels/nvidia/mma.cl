@@ -25,10 +25,12 @@ INLINE void fetch_weights(local uint4 *to, global const uint4 *from, int filters
     UNROLLED(i, 8) if (i < filters / 16) copy_async(to + i * GROUP_SIZE + get_local_id(0), from + i * GROUP_SIZE + get_local_id(0));
 }
 
-INLINE void fetch_pixels(uint4 *to, global const ushort *arena, local const Stage *s, const uint2 *windows, uint step,
+// The lanes share the work on chunks: `chunks` holds those of four steps, of which this is number `ahead`.
+INLINE void fetch_pixels(Warp warp, uint4 *to, global const ushort *arena, const uint2 *windows, uint2 chunks, uint ahead,
                          int blocks) {
     UNROLLED(part, 2) {
-        uint2 chunk = locate_chunk(s, 8 * step + 4 * part + get_local_id(0) % 4);
+        uint lane = 8 * ahead + 4 * part + get_local_id(0) % 4;
+        uint2 chunk = (uint2)(from_lane(warp, chunks.x, lane), from_lane(warp, chunks.y, lane));
         UNROLLED(i, 4) if (i < 2 * blocks) {
             bool inside = !missing_bits(windows[i], chunk);
             to[4 * part + i] = inside ? *(global const uint4 *)(arena + (windows[i].x + chunk.x)) : (uint4)0;
@@ -53,13 +55,15 @@ INLINE void run_job(Warp warp, local Shared *shared, Schedule plan, global ushor
     UNROLLED(f, MOST_FRAGMENTS) if (f < count)
         start_fragment(sums + 16 * f, share * bias[f % across * 8], share * bias[f % across * 8 + 1]);
     UNROLLED(i, 4) if (i < 2 * blocks) windows[i] = locate_window(s, pixel + i / 2 * 16 + lane / 4 * 2 + i % 2, job->pixels);
+    uint2 chunks = locate_chunk(s, 8 * job->first_step + lane);
     await_inputs(job, plan, t, GROUP_SIZE);
     barrier(CLK_GLOBAL_MEM_FENCE);
-    fetch_pixels(next, arena, s, windows, job->first_step, blocks);
+    fetch_pixels(warp, next, arena, windows, chunks, 0, blocks);
 
-    _Pragma("unroll 1") for (uint step = job->first_step, last = job->last_step; step < last; step++) {
+    _Pragma("unroll 1") for (uint step = job->first_step, last = job->last_step, ahead = 1; step < last; step++) {
         UNROLLED(i, 8) if (i % 4 < 2 * blocks) now[i] = next[i];
-        if (step + 1 < last) fetch_pixels(next, arena, s, windows, step + 1, blocks);
+        if (step + 1 < last) fetch_pixels(warp, next, arena, windows, chunks, ahead, blocks);
+        if (++ahead == 4) chunks = locate_chunk(s, 8 * (step + 2) + lane), ahead = 0;
         await_copies();
         barrier(CLK_LOCAL_MEM_FENCE);
         if (step + 1 < last) fetch_weights(shared->weights[(step + 1) % 2], weights + (step + 1) * filters * 8, filters);

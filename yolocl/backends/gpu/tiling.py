@@ -43,20 +43,21 @@ class Tiling(NamedTuple):
         return cls(Tile(*choice[:5]), choice[5], bool(choice[6]))
 
 
-# Each tile's share of the best rate, on a full device. The last ones are for devices with very small groups.
+# Each tile's share of the best rate, on a full device, fitted on an H200.
+# The last ones are for devices with very small groups.
 TILE_SPEEDS = {
-    Tile(128, 128, 8, 8, 16): 1.0,
-    Tile(128, 128, 8, 8, 8): 0.95,
-    Tile(128, 64, 8, 8, 16): 0.95,
-    Tile(128, 64, 8, 8, 8): 0.9,
-    Tile(64, 128, 8, 8, 16): 0.95,
-    Tile(64, 64, 8, 4, 16): 0.8,
-    Tile(64, 64, 4, 4, 16): 0.65,
-    Tile(128, 32, 8, 4, 8): 0.7,
-    Tile(128, 16, 4, 4, 8): 0.45,
-    Tile(32, 64, 4, 4, 16): 0.6,
-    Tile(16, 64, 4, 4, 16): 0.45,
-    Tile(32, 32, 4, 4, 8): 0.4,
+    Tile(128, 128, 8, 8, 16): 0.88,
+    Tile(128, 128, 8, 8, 8): 0.85,
+    Tile(128, 64, 8, 8, 16): 0.92,
+    Tile(128, 64, 8, 8, 8): 0.88,
+    Tile(64, 128, 8, 8, 16): 1.0,
+    Tile(64, 64, 8, 4, 16): 0.99,
+    Tile(64, 64, 4, 4, 16): 0.75,
+    Tile(128, 32, 8, 4, 8): 0.8,
+    Tile(128, 16, 4, 4, 8): 0.5,
+    Tile(32, 64, 4, 4, 16): 0.72,
+    Tile(16, 64, 4, 4, 16): 0.6,
+    Tile(32, 32, 4, 4, 8): 0.6,
     Tile(16, 16, 4, 4, 8): 0.15,
     Tile(4, 4, 4, 4, 4): 0.01,
 }

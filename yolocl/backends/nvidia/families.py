@@ -19,6 +19,7 @@ Shape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread 
 class Family(ABC):
     group_size: ClassVar[int]
     groups_per_unit: ClassVar[int]
+    step_latency: ClassVar[int]  # the fewest clock cycles that a step takes
     tiles: ClassVar[dict[tuple[int, int], Shape]]  # by the tile's pixels and filters
 
     def __init__(self, context: Context) -> None:
@@ -52,6 +53,7 @@ class Family(ABC):
 class Mma(Family):
     group_size = 128
     groups_per_unit = 3
+    step_latency = 1400
     tiles: ClassVar = {
         (64, 32): (1, 32),
         (64, 64): (1, 64),
@@ -74,6 +76,7 @@ class Mma(Family):
 class Wgmma(Family):
     group_size = 512
     groups_per_unit = 1
+    step_latency = 0
     tiles: ClassVar = {
         **{(64, 2 * filters): (1, filters) for filters in (32, 64, 128)},
         **{(128, filters): (1, filters) for filters in (32, 64, 128, 256)},

@@ -30,15 +30,16 @@ def rank_tilings(family: Family, conv: Conv, batch: int) -> list[Tiling]:
             and tiling.tiles(conv, batch) * splits <= max(units, 16) * family.groups_per_unit
         )
     ]
-    return sorted(found, key=lambda tiling: _cycles(conv, tiling, batch, units))
+    return sorted(found, key=lambda tiling: _cycles(conv, tiling, batch, units, family.step_latency))
 
 
-def _cycles(conv: Conv, tiling: Tiling, batch: int, units: int) -> float:
+def _cycles(conv: Conv, tiling: Tiling, batch: int, units: int, step_latency: int) -> float:
     pixels, filters, splits = tiling
     step = max(2 * STEP * (pixels + filters) / _BYTES_PER_CYCLE, STEP * pixels * filters / _PRODUCTS_PER_CYCLE)
-    job = _JOB + -(-steps_of(conv) // splits) * step + pixels * filters / _RESULTS_PER_CYCLE
+    ending = _JOB + pixels * filters / _RESULTS_PER_CYCLE
     if splits > 1:
-        job += _SPLIT + 4 * (splits + 1) * pixels * filters / _BYTES_PER_CYCLE
-    waves = tiling.tiles(conv, batch) * splits / units
+        ending += _SPLIT + 4 * (splits + 1) * pixels * filters / _BYTES_PER_CYCLE
+    steps, waves = -(-steps_of(conv) // splits), tiling.tiles(conv, batch) * splits / units
     # In a batch, the next stage fills the multiprocessors that this one's last wave leaves idle.
-    return job * (max(waves, 1) + 0.2 if batch > 1 and waves > 1 else -(-waves // 1))
+    rounds = waves + 0.2 if batch > 1 and waves > 1 else -(-waves // 1)
+    return max(rounds * (steps * step + ending), steps * step_latency + ending)

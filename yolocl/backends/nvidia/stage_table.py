@@ -53,8 +53,8 @@ def activation_bits(convs: Iterable[Conv]) -> int:
 def stage_fields(conv: Conv, tiling: Tiling, placing: Placing, image_stride: int) -> list[int | float]:
     window, (filters, height, width), side = conv.window, conv.shape, 2 if conv.pooled else 1
     views = [_view(tensor) for tensor in (conv.source, conv.output, conv.pooled, conv.upsampled, conv.residual)]
-    divisors = (window.size[1], window.taps, max(_block(conv) // CHUNK, 1), width // side, height // side)
-    divisors += (conv.shape.pixels, tiling.filter_tiles(conv), tiling.splits)
+    divisors = [window.size[1], window.taps, max(_block(conv) // CHUNK, 1), width // side, height // side]
+    divisors += [conv.shape.pixels, tiling.filter_tiles(conv), tiling.splits]
     return [
         *(field for view in views for field in view),
         *(image_stride, *conv.source.shape[1:], conv.source.span),
