@@ -1,0 +1,1 @@
+"""Times yolocl beside other engines. See docs/performance.md."""

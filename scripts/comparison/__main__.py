@@ -1,0 +1,62 @@
+"""scripts/compare: times yolocl and its peers in one run, and writes the tables and chart of docs/performance.md."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+from comparison.measuring import Row, measure_cpu, measure_gpu
+from comparison.report import write_report
+from yolocl.errors import YoloclError
+
+_PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
+_NETWORKS = ["yolov2-tiny-voc", "yolov2", "yolov4-tiny", "yolov4"]
+_MODELS = {"gpu": _NETWORKS, "cpu": [*_NETWORKS, "yolo-fastest-1.1"]}
+_BATCHES = {"gpu": [1, 32], "cpu": [1]}
+_SIZES = {"yolo-fastest-1.1": 320}  # the others run at 416
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("kind", nargs="?", choices=("gpu", "cpu"), help="what to time; rows go to stdout as JSON Lines")
+    source.add_argument("--rows", type=Path, metavar="FILE", help="write the page from rows measured elsewhere")
+    parser.add_argument("--models", nargs="+", metavar="NAME", help="zoo models")
+    parser.add_argument("--batch", nargs="+", type=int, metavar="N")
+    parser.add_argument("--darknet", type=Path, metavar="PROGRAM", help="time this Darknet too, at batch 1")
+    parser.add_argument("--no-page", action="store_true", help="only print the rows")
+    arguments = parser.parse_args()
+    if arguments.darknet and not arguments.darknet.is_file():
+        parser.error(f"{arguments.darknet} is not a program")
+    rows = _read_rows(arguments.rows) if arguments.rows else _measure(arguments)
+    if not arguments.no_page:
+        for kind in {row.kind for row in rows}:
+            write_report([row for row in rows if row.kind == kind], _PAGE)
+
+
+def _read_rows(path: Path) -> list[Row]:
+    try:
+        return [Row(**json.loads(line)) for line in path.read_text(encoding="utf-8").splitlines()]
+    except (ValueError, TypeError) as error:
+        raise SystemExit(f"error: {path} does not hold this script's rows: {error}") from error
+
+
+def _measure(arguments: argparse.Namespace) -> list[Row]:
+    rows, measure = [], measure_gpu if arguments.kind == "gpu" else measure_cpu
+    for name in arguments.models or _MODELS[arguments.kind]:
+        for batch in arguments.batch or _BATCHES[arguments.kind]:
+            rows.append(measure(name, _SIZES.get(name, 416), batch, arguments.darknet))
+            print(json.dumps(dataclasses.asdict(rows[-1])), flush=True)
+    return rows
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ModuleNotFoundError as missing:
+        sys.exit(f"error: {missing}. Install yolocl's `compare` extra, and PyTorch for `gpu`.")
+    except (YoloclError, OSError) as fault:
+        sys.exit(f"error: {fault}")

@@ -1,0 +1,43 @@
+import sys
+
+import pytest
+from comparison import report
+from comparison.darknet_peer import darknet_ms
+from comparison.measuring import FP32, Row
+
+from yolocl.darknet.cfg import read_cfg
+from yolocl.paths import data_folder
+
+ROWS = [
+    Row("cpu", "Two cores", "small", 416, 1, {FP32: 10.0, "ONNX Runtime": 30.0, "OpenVINO": 20.0}),
+    Row("cpu", "Two cores", "large", 320, 1, {FP32: 8.0, "ONNX Runtime": 4.0, "OpenVINO": 6.0, "Darknet": 99.0}),
+]
+
+
+def test_the_ratio_is_against_the_faster_peer():
+    lines = report.tables(ROWS).splitlines()
+    assert {"| small, 416 | 1 | 2.00x |", "| large, 320 | 1 | 0.50x |", "| large, 320 | 1 | 8 | 4 | 6 | 99 |"} < set(
+        lines
+    )
+
+
+def test_only_the_marked_part_of_the_page_changes(tmp_path):
+    pytest.importorskip("matplotlib")
+    page = tmp_path / "performance.md"
+    page.write_text("before\n<!-- compare cpu -->\nstale\n<!-- end of compare cpu -->\nafter\n")
+    report.write_report(ROWS, page)
+    text = page.read_text()
+    assert text.startswith("before\n") and text.endswith("after\n") and "2.00x" in text and "stale" not in text
+    assert (tmp_path / "performance-cpu.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for Darknet is a shell script")
+def test_darknet_is_timed_by_what_it_prints(tmp_path):
+    program = tmp_path / "darknet"
+    program.write_text(
+        '#!/bin/sh\n[ "$(wc -c < model.weights)" -eq 1384268 ] || exit 1\n'
+        'n=0; while read -r path; do n=$((n + 1)); echo "$path: Predicted in $n.0 milli-seconds."; done\n'
+    )
+    program.chmod(0o755)
+    cfg = data_folder("cfg") / "yolo-fastest-1.1.cfg"
+    assert darknet_ms(program, cfg, read_cfg(cfg).network, tmp_path / "a.jpg") == 7.5  # the first two are warm-up
