@@ -81,6 +81,14 @@ def test_a_wrong_number_of_names_is_a_warning(text, want, tmp_path):
     assert caught[0].filename == __file__
 
 
+def test_weights_too_large_for_half_precision_are_refused(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(8))
+    weights[0].kernel[0, 0, 0, 0] = 70_000
+    with pytest.raises(yolocl.YoloclError, match="too large for fp16"):
+        model_of(network, weights, frugal_backend("gpu", "fp16")).forward(x)
+    assert_as_reference(model_of(network, weights, frugal_backend("gpu")), network, weights, x)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_two_thousand_layers(backend, tmp_path):
     block = conv(8, 1) + conv(8) + "[shortcut] from=-3 activation=linear [route] layers=-1,-2" + conv(8, 1)

@@ -279,6 +279,16 @@ def test_classify_sees_the_centre(tmp_path):
         model.classify(pixels, top=0)
 
 
+@pytest.mark.parametrize("device", [None, "reference"])
+def test_classify_takes_a_long_and_thin_image(device, tmp_path):
+    files, line = write_model(tmp_path, CLASSIFIER, width=32, height=32), np.full((1, 10**6, 3), 99, np.uint8)
+    model = yolocl.load(*files, device=device)
+    got, want = (model.classify(pixels, top=1)[0] for pixels in (line, line[:, :1]))
+    assert got == want._replace(confidence=pytest.approx(want.confidence, rel=1e-4))
+    with pytest.raises(InputError, match="too long and thin"):
+        yolocl.load(*files, device=device, resize="opencv").classify(line)
+
+
 def test_classify_multiplies_along_a_tree(tmp_path):
     (tmp_path / "a.tree").write_text("".join(f"n{i} {p}\n" for i, p in enumerate([-1, -1, 0, 0, 0, 1, 1, 2, 2])))
     model = yolocl.load(*write_model(tmp_path, CLASSIFIER + " tree=a.tree"))

@@ -191,7 +191,8 @@ class Model:
         pixels = as_frame(image, channels)
         size = pixels.shape[1], pixels.shape[0]
         placement = placer(*size, *self.size)
-        if placement.width * placement.height > MAX_PIXELS:
+        # Only OpenCV makes the whole scaled image. Otherwise just its sides have to fit a kernel's integers.
+        if (placement.width * placement.height if self._opencv_resize else max(placement)) > MAX_PIXELS:
             raise InputError(f"an image of {size[0]}x{size[1]} is too long and thin to be scaled to this network")
         if self._opencv_resize:
             pixels = scale_frame(pixels, placement.width, placement.height)

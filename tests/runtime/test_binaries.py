@@ -72,7 +72,8 @@ def test_two_processes_fill_the_cache_at_once(tmp_path):
 
 def test_a_home_that_cannot_be_written(tmp_path):
     """The home lies below a file, since permissions do not stop root. The driver's own cache is in it too."""
-    files, temporary = write_model(tmp_path), tmp_path / "temporary"
+    files = write_model(tmp_path, "[reorg3d] stride=2 [yolo] classes=1 num=2 anchors=3,4,3,4")  # quick to compile
+    temporary = tmp_path / "temporary"
     temporary.mkdir()
     unset = dict.fromkeys(["YOLOCL_HOME", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "PYOPENCL_NO_CACHE"])
     assert run_python(DETECT, *files, HOME=files[0] / "home", TMPDIR=temporary, **unset) == run_python(DETECT, *files)

@@ -19,6 +19,7 @@ from yolocl.backends.decoding import CandidateList, bind_decoder
 from yolocl.backends.interface import Batch, Pending
 from yolocl.backends.upload import Upload
 from yolocl.backends.workspace import Workspace
+from yolocl.errors import ModelError
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan.planner import make_plan
 from yolocl.plan.stages import Tensor
@@ -33,6 +34,17 @@ class _Slot:
 
     upload: Upload
     candidates: CandidateList
+
+
+@contextmanager
+def _finite_weights(precision: str) -> Iterator[None]:
+    """A weight that overflowed while it was folded or packed would silently turn every result into NaN."""
+    try:
+        with np.errstate(over="raise"):
+            yield
+    except FloatingPointError as error:
+        advice = "Use precision fp32." if precision == "fp16" else "Training diverged, so use an earlier checkpoint."
+        raise ModelError(f"This model has weights too large for {precision}. {advice}") from error
 
 
 class DeviceEngine:
@@ -54,7 +66,8 @@ class DeviceEngine:
     def _build_steps(self) -> list[Step]:
         steps = []
         stages = self.plan.stages
-        with tqdm(total=len(stages), desc="Compiling", unit="stage", delay=3, leave=False, disable=None) as bar:
+        bar = tqdm(total=len(stages), desc="Compiling", unit="stage", delay=3, leave=False, disable=None)
+        with bar, _finite_weights(self.backend.precision):
             for step in self.backend.steps(stages, self.workspace):
                 steps.append(step)
                 bar.update(len(step.stages))
