@@ -79,10 +79,9 @@ class DeviceEngine:
     def forward(self, batch: Batch) -> list[Floats]:
         with self._exclusive():
             slot = self._take_slot()
-            slot.upload.send(batch)
-            slot.upload.enqueue(self.queue)
-            self.enqueue_network(len(batch))
-            outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
+            with slot.upload.running(batch, self.queue):
+                self.enqueue_network(len(batch))
+                outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
             self._free_slots.append(slot)
         return outputs
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -39,6 +41,24 @@ class Upload:
         else:
             table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), self._pinned)
             self._staging.send([table, *(frame.pixels for frame in batch)], _write_pinned)
+
+    @contextmanager
+    def running(self, batch: Batch, queue: cl.CommandQueue) -> Iterator[None]:
+        """Send and enqueue a batch that stays unchanged within the block. A CPU reads a tensor where it lies."""
+        context = self.kernels.workspace.context
+        if context.device.kind != "cpu" or not isinstance(batch, np.ndarray):
+            self.send(batch)
+            self.enqueue(queue)
+            yield
+            return
+        kernel, flags = self._from_planes.kernel, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        kernel.set(_DATA_ARGUMENT, cl.Buffer(context.handle, flags, hostbuf=batch))
+        try:
+            self._from_planes.enqueue(queue, len(batch))
+            yield
+        finally:
+            queue.finish()
+            kernel.set(_DATA_ARGUMENT, self._staging.buffer)  # lets go of the caller's array
 
     def enqueue(self, queue: cl.CommandQueue, reader: Launch | None = None) -> None:
         """Fill the input tensor, or hand the batch to another kernel that reads it as the resize kernel does."""
