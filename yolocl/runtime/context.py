@@ -18,6 +18,7 @@ from yolocl.runtime.binaries import cache_path, load_binary, store_binary
 from yolocl.runtime.devices import Device
 from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
+from yolocl.runtime.pinning import pin_driver_threads
 from yolocl.runtime.sources import Macros, program_text
 
 Rewrite = Callable[[bytes], bytes]
@@ -105,6 +106,8 @@ class Context:
 
 @cache
 def _shared_context(device: Device, threads: int | None) -> Context:
+    if device.kind == "cpu":
+        pin_driver_threads(threads is None)
     if threads is None:
         return Context(device, device.handle)
     partition: list[Any] = [cl.device_partition_property.EQUALLY, threads]

@@ -9,6 +9,7 @@ import pyopencl as cl
 
 from yolocl.runtime.drivers import register_pip_runtimes
 from yolocl.runtime.forks import check_process
+from yolocl.runtime.pinning import noting_driver_threads
 from yolocl.runtime.pocl_cache import provide_pocl_cache
 
 
@@ -57,17 +58,23 @@ def list_devices() -> list[Device]:
 def _discover() -> tuple[Device, ...]:
     register_pip_runtimes()
     provide_pocl_cache()
+    with noting_driver_threads():
+        handles = _handles()
+    return tuple(_describe(index, handle) for index, handle in enumerate(handles))
+
+
+def _handles() -> list[cl.Device]:
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # no driver is registered
-        return ()
+        return []
     handles: dict[int, cl.Device] = {}  # a driver registered twice lists the same handles twice
     for platform in platforms:
         try:
             handles.update((handle.int_ptr, handle) for handle in platform.get_devices())
         except cl.Error:  # a driver without its hardware
             continue
-    return tuple(_describe(index, handle) for index, handle in enumerate(handles.values()))
+    return list(handles.values())
 
 
 def _describe(index: int, handle: cl.Device) -> Device:
