@@ -1,7 +1,7 @@
 // Mish, swish and logistic, applied in place to values that are still in the cache.
 //
-// Each is a quotient of polynomials in e^x, and e^x is good to two units in the last place. One value takes a long chain
-// of dependent instructions, so every step is written for four vectors side by side.
+// Each is a quotient of polynomials in e^x. One value takes a long chain of dependent instructions, so every step is
+// written for four vectors side by side.
 
 enum { STRAIGHT, MISH, SWISH, LOGISTIC };
 

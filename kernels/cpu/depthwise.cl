@@ -21,7 +21,7 @@ typedef struct {
     Pointwise expand, project;
     Activation activation;
     int vectors, weights, bands;
-    int columns;            // of a line of the ring
+    int columns;           // of a line of the ring
     int ring_at, line_at;  // in scratch memory, after the patch
 } Depthwise;
 
@@ -41,7 +41,8 @@ INLINE void fill_line(const Memory *memory, global const Depthwise *d, int image
     if (!contains(in, y, 0)) {
         ROLLED(n, d->vectors) EACH_VECTOR(x, in.width) store(to + n * step + x, 0.0f);
     } else if (d->expand.depth) {
-        Product product = {.x = from, .to = to, .x_pitch = in.pitch, .to_pitch = VEC, .to_step = step, .rows = in.width};
+        Product product = {.x = from, .to = to, .to_step = step, .rows = in.width};
+        product.x_pitch = in.pitch, product.to_pitch = VEC;
         multiply_line(memory, d->expand, product);
         if (d->expand.activation.curve) apply_curve(d->expand.activation.curve, to, in.width, VEC, d->vectors, step);
     } else {

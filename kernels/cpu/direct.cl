@@ -17,6 +17,7 @@ typedef struct {
     int channels;  // of one tap
     int depth;     // of the matrix product
     int groups, group_vectors, part_vectors, bands;
+    int run;  // of pixels that are read in place, or 0 for the whole band
     int weights, bias;
     int rows_at;  // in scratch memory, after the patch
 } Direct;
@@ -60,6 +61,16 @@ INLINE void copy_strip(const Memory *memory, global const Direct *d, int image, 
     *(global loose_float4 *)to = 0.0f;  // the last window's depth is rounded up into this
 }
 
+// With few weights it is the pixels that come from memory, so each run of them prefetches the next.
+INLINE void multiply_in_runs(Product product, int run) {
+    for (int left = product.rows; left; left -= product.rows) {
+        product.rows = run && left >= 2 * run ? run : left;
+        product.next_x = run ? product.x + product.rows * product.x_pitch : 0;
+        multiply(&product);
+        product.x = product.next_x, product.to += product.rows * product.to_pitch;
+    }
+}
+
 OUTLINE void convolve_directly(const Memory *memory, global const Direct *d, uint item) {
     global const Result *result = &d->result;
     uint parts = (d->group_vectors + d->part_vectors - 1) / d->part_vectors, band = item % d->bands;
@@ -95,14 +106,13 @@ OUTLINE void convolve_directly(const Memory *memory, global const Direct *d, uin
             product.to = patch_at(patch, y, 0);
             multiply(&product);
         }
-    } else {
-        if (d->reading == WINDOWS) {
-            copy_windows(memory, d, patch, group, rows);
-        } else {
-            product.x = memory->arena + pixel_at(d->in, patch.image, top, 0) + group * d->channels;
-            product.x_pitch = d->in.pitch;
-        }
+    } else if (d->reading == WINDOWS) {
+        copy_windows(memory, d, patch, group, rows);
         multiply(&product);
+    } else {
+        product.x = memory->arena + pixel_at(d->in, patch.image, top, 0) + group * d->channels;
+        product.x_pitch = d->in.pitch;
+        multiply_in_runs(product, d->run);
     }
     finish(memory, result, &patch);
 }

@@ -11,6 +11,7 @@ typedef struct {
     global const float *x;
     global float *to;
     global const float *weights, *bias;  // the bias may be null
+    global const float *next_x;          // if not null, as many rows are prefetched from here, in place of weights
     int x_pitch, to_pitch;               // from one row to the next
     int to_step;                         // from one vector of filters to the next
     int rows, depth, vectors;            // the depth is a multiple of 4
@@ -59,17 +60,19 @@ INLINE void multiply_block(Pass *p, RowOffsets offsets, const int height, const 
 INLINE void multiply_panel(Pass *p, RowOffsets offsets, uint rows, const int width) {
     if (width == 1)
         for (; rows >= TALLEST + 4 || rows == TALLEST; rows -= TALLEST) multiply_block(p, offsets, TALLEST, 1);
-    for (; rows > (rows + 5) / 6 * 5 || rows == 7; rows -= 6) multiply_block(p, offsets, 6, width);
+    if (VEC > 4 || width < 4)  // NEON keeps each row's inputs in a register too, and would run out
+        for (; rows > (rows + 5) / 6 * 5 || rows == 7; rows -= 6) multiply_block(p, offsets, 6, width);
     for (; rows > (rows + 5) / 6 * 4; rows -= 5) multiply_block(p, offsets, 5, width);
     for (; rows >= 4; rows -= 4) multiply_block(p, offsets, 4, width);
     for (; rows; rows--) multiply_block(p, offsets, 1, width);
 }
 
 OUTLINE void multiply(const Product *m) {
-    global const float *weights = m->weights;
+    global const float *weights = m->weights, *next_x = m->next_x;
     RowOffsets offsets;
     UNROLLED(i, TALLEST) offsets[i] = (long)i * m->x_pitch;
     uint blocks = (m->rows + 5u) / 6, ahead_step = (4 * PANEL * VEC + blocks - 1) / blocks;
+    if (next_x) ahead_step = m->rows * m->x_pitch / (blocks * (m->depth / 4) * ((m->vectors + PANEL - 1) / PANEL)) + 1;
     for (int c = 0; c < m->depth; c += CHUNK)
         for (int n = 0; n < m->vectors; n += PANEL) {
             int depth = least(CHUNK, m->depth - c), width = least(PANEL, m->vectors - n);
@@ -77,7 +80,7 @@ OUTLINE void multiply(const Product *m) {
                 .x = m->x + c,
                 .weights = weights,
                 .bias = m->bias && c == 0 ? m->bias + n * VEC : 0,
-                .ahead = weights + depth * width * VEC,
+                .ahead = next_x ? next_x : weights + depth * width * VEC,
                 .to = m->to + (long)n * m->to_step,
                 .x_pitch = m->x_pitch,
                 .to_pitch = m->to_pitch,
@@ -87,7 +90,8 @@ OUTLINE void multiply(const Product *m) {
                 .adds = c > 0,
                 .slope = c + CHUNK < m->depth ? 1.0f : m->slope,
             };
-            weights = pass.ahead;
             UNROLLED(i, PANEL) if (width == PANEL - i) multiply_panel(&pass, offsets, m->rows, PANEL - i);
+            weights += depth * width * VEC;
+            if (next_x) next_x = pass.ahead;
         }
 }

@@ -3,7 +3,7 @@
 // PoCL emits a kernel's body three times, but a function that is kept out of line only once.
 #define OUTLINE static __attribute__((noinline))
 
-// For an `n` that only becomes a constant when the function is inlined. LLVM tries to unroll before that, and only once.
+// For an `n` that only becomes a constant when the function is inlined: LLVM tries to unroll before that, just once.
 #define UNROLLED_UP_TO(limit, i, n) UNROLLED(i, limit) if (i < (n))
 
 // OpenCL's own prefetch() does nothing on PoCL.

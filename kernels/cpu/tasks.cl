@@ -31,12 +31,12 @@ typedef struct {
     int items;  // for each image, except that WINOGRAD_PRODUCT covers the batch at once
 } Task;
 
-// A worker leaves after waiting for about a millisecond. The one it waits for has lost its core, and can have this one.
+// A worker leaves after waiting for a millisecond or two: cores are scarce, and the one it waits for can go on alone.
 #if defined(__x86_64__)
-#define PATIENCE (1 << 15)
+#define PATIENCE (1 << 16)
 #define RELAX() __builtin_ia32_pause()
 #else
-#define PATIENCE (1 << 21)
+#define PATIENCE (1 << 22)
 #define RELAX()
 #endif
 

@@ -1,11 +1,16 @@
 """The cpu backend's schedules, vector widths and joined stages, against the reference."""
 
+import os
+import sys
+import weakref
+
 import numpy as np
 import pyopencl as cl
 import pytest
 
 from tests.support.devices import device_for, model_of
 from tests.support.models import POOL, assert_as_reference, case_of, conv
+from tests.support.processes import run_python
 from tests.support.random_graphs import random_case
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
@@ -15,6 +20,7 @@ from yolocl.graph.activations import ACTIVATIONS
 from yolocl.model import runner_of
 from yolocl.plan.planner import make_plan
 from yolocl.runtime.context import context_for
+from yolocl.runtime.devices import list_devices
 
 # Three workers on any device: work divides unevenly, and on two cores one worker's share is always taken by others.
 MACHINES = {"avx2": Machine(8, 16, 3), "avx512": Machine(16, 32, 3), "neon": Machine(4, 32, 3)}
@@ -154,3 +160,34 @@ def test_large_weights_get_small_tiles(tmp_path):
         network, weights, _ = case_of(tmp_path, conv(channels), channels=channels, height=size, width=size)
         (stage,) = make_plan(network, weights, network.outputs, backend.target).stages
         assert FORMS[backend.choices(stage, 1)[0][0]].outputs == outputs
+
+
+def test_forward_leaves_the_callers_array_alone(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(8))
+    x.flags.writeable = False
+    with model_of(network, weights, backend_for()) as model:
+        assert_as_reference(model, network, weights, x)
+        borrowed = x.copy()
+        held = weakref.ref(borrowed)
+        model.forward(borrowed)
+        del borrowed
+        assert held() is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins threads")
+def test_pocls_threads_are_pinned_unless_they_are_limited():
+    device = device_for("cpu")
+    if len(list_devices()) > 1 or "Portable" not in device.platform:
+        pytest.skip("PoCL is not the only driver")
+    if not 1 < device.compute_units == len(os.sched_getaffinity(0)):
+        pytest.skip("this process does not have several cores to itself")
+    code = """
+        import os
+        from yolocl.runtime.choice import choose_device
+        from yolocl.runtime.context import context_for
+        for threads in (None, 1):
+            context_for(choose_device("cpu"), threads)
+            masks = [os.sched_getaffinity(int(thread)) for thread in os.listdir("/proc/self/task")]
+            print(len({min(mask) for mask in masks if len(mask) == 1}))
+    """
+    assert run_python(code, POCL_AFFINITY=None).split() == [str(device.compute_units), "0"]

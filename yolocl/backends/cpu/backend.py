@@ -21,7 +21,7 @@ from yolocl.runtime.launch import Kernel, Launch
 from yolocl.runtime.tuning import Choice
 
 _FULL_LIST = 1 << 26  # words of data after which a new list starts, so that no buffer grows too large for a device
-_LAUNCH_FLOPS = 1e9  # for each worker: some milliseconds, after which workers that have lost their cores come back
+_LAUNCH_FLOPS = 2e9  # for each worker: some milliseconds, after which workers that have lost their cores come back
 
 
 class _Part(NamedTuple):

@@ -13,6 +13,8 @@ from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import NARROW_SPAN, round_up
 
+_RUN = 48  # pixels
+
 
 class Reading(IntEnum):
     IN_PLACE = 0
@@ -60,9 +62,10 @@ def add_direct(tasks: TaskList, conv: Conv, schedule: Schedule) -> None:
     patch = 0 if conv.output else round_up(band_pixels * schedule.part * machine.vector, CACHE_LINE)
     strip = ((width - 1) * window.stride[1] + window.size[1]) * window.size[0] * rows.channels + 4
     copied = {Reading.IN_PLACE: 0, Reading.WINDOWS: band_pixels * rows.depth, Reading.STRIP: strip}[rows.reading]
+    streamed = rows.depth * schedule.part * machine.vector <= machine.cache // 4 and conv.source.pitch < 2 * rows.depth
     settings = (
         *(result_fields(workspace, conv), workspace.fields(conv.source), window_fields(window), rows),
-        *(conv.groups, vectors, schedule.part, schedule.bands, weights, bias, patch),
+        *(conv.groups, vectors, schedule.part, schedule.bands, _RUN * streamed, weights, bias, patch),
     )
     tasks.add({Kind.DIRECT: conv.groups * -(-vectors // schedule.part) * schedule.bands}, settings, patch + copied)
 

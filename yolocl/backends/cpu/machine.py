@@ -20,7 +20,7 @@ class Machine(NamedTuple):
     @classmethod
     def of(cls, context: Context) -> Machine:
         native = context.device.handle.native_vector_width_float
-        vector = 16 if native >= 16 else 8 if native >= 8 else 4
+        vector = 16 if native >= 16 or "avx512" in context.device.name else 8 if native >= 8 else 4
         registers = 32 if vector == 16 or platform.machine().lower() in ("aarch64", "arm64") else 16
         return cls(vector, registers, min(context.compute_units, _usable_cores()))
 

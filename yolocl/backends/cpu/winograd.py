@@ -78,7 +78,7 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: Schedule) -> None:
 
 
 class _Layout:
-    """The rows of `repeats` copies of some tiles. Each tile has a spare row for the positions that it can do without."""
+    """The rows of `repeats` copies of some tiles. Each tile has a spare row for the positions that it leaves out."""
 
     def __init__(self, form: Form, needed: NDArray[np.bool_], repeats: int) -> None:
         line = np.array(form.plane_of)
