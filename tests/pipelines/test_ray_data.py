@@ -1,4 +1,5 @@
 import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import pytest
 import yolocl
 from tests.support.conformance import REPOSITORY
 from tests.support.models import picture, write_model
+from tests.support.server import serving
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
@@ -20,12 +22,12 @@ os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER
 import ray, yolocl
 
 cfg, weights, photos, folder = sys.argv[1:]
-ray.init("local", num_cpus=3, include_dashboard=False, object_store_memory=100 << 20, _temp_dir=folder)
+ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20, _temp_dir=folder)
 assert ray.util.get_node_ip_address() == "127.0.0.1"
 ray.data.read_binary_files(photos, include_paths=True, override_num_blocks=4).map_batches(
     yolocl.RayDetector,
     fn_constructor_kwargs={"model": cfg, "weights": weights, "device": "reference", "column": "bytes"},
-    compute=ray.data.ActorPoolStrategy(size=2),
+    compute=ray.data.ActorPoolStrategy(size=1),
     batch_size=1,
 ).write_parquet(f"{photos}/../found")
 """
@@ -41,10 +43,16 @@ def test_on_a_local_cluster(tmp_path):
     for seed in range(3):
         cv2.imwrite(str(photos / f"{seed}.png"), picture(seed, width=20 + seed))
     (photos / "bad.png").write_text("<html>")
-    with tempfile.TemporaryDirectory() as folder:  # a short path, for Ray's sockets
+    # Without this file in its home, Ray asks the clouds' metadata addresses where it is, even with statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    with serving() as proxy, tempfile.TemporaryDirectory() as folder:  # a short path, for Ray's sockets
+        confined = {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path), "no_proxy": "127.0.0.1,localhost"}
+        confined |= {"http_proxy": proxy.url, "https_proxy": proxy.url}
         command = [sys.executable, "-c", JOB, cfg, weights, photos, folder]
-        job = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, timeout=300)
-    assert job.returncode == 0, job.stderr
+        job = subprocess.run(
+            command, cwd=REPOSITORY, env=os.environ | confined, capture_output=True, text=True, timeout=300
+        )
+    assert (job.returncode, proxy.requests) == (0, []), job.stderr
     table = pytest.importorskip("pyarrow.parquet").read_table(tmp_path / "found")
     *good, bad = sorted(table.to_pylist(), key=lambda row: row["path"])
     model = yolocl.load(cfg, weights, device="reference")
