@@ -1,7 +1,9 @@
+import configparser
 import socket
 
 import pytest
 
+from tests.support.conformance import REPOSITORY
 from yolocl.pipelines.live.server import is_own_host
 
 
@@ -24,3 +26,11 @@ from yolocl.pipelines.live.server import is_own_host
 def test_host_names(monkeypatch, header, on_loopback, on_a_network):
     monkeypatch.setattr(socket, "gethostname", lambda: "Shed")
     assert [is_own_host(header, "given.example", loopback) for loopback in (True, False)] == [on_loopback, on_a_network]
+
+
+def test_the_page_is_packed():
+    setup = configparser.ConfigParser(interpolation=None)
+    setup.read(REPOSITORY / "setup.cfg", encoding="utf-8")
+    folder = REPOSITORY / "yolocl/pipelines/live"
+    packed = set(folder.glob(setup["options.package_data"]["yolocl.pipelines.live"]))
+    assert packed == set(folder.glob("*.*")) - set(folder.glob("*.py"))
