@@ -57,7 +57,8 @@ def test_the_official_model_gives_darknets_boxes(bundles):
 def test_int8_keeps_the_confident_boxes(bundles, tmp_path):
     weights, calibration = yolov4_tiny_weights(), tmp_path / "ranges.json"
     model = ["--model", "yolov4-tiny", "--weights", str(weights)]
-    assert main(["quantize", str(REPOSITORY / "samples"), *model, "--out", str(calibration)]) == 0
+    others = [str(REPOSITORY / "samples" / name) for name in ("astronaut.jpg", "coffee.jpg")]
+    assert main(["quantize", *others, *model, "--out", str(calibration)]) == 0
     int8 = {"precision": "int8", "calibration": calibration}
     exact = yolocl.load("yolov4-tiny", weights, device="reference")
     reference = yolocl.load("yolov4-tiny", weights, device="reference", **int8)
