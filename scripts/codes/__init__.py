@@ -1,0 +1,1 @@
+"""How the bundled `codes` model is made: a seeded generator of labelled pictures, and the training program."""
