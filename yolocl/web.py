@@ -5,15 +5,21 @@ from __future__ import annotations
 import base64
 import http.client
 import re
+import threading
 import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
 
 TIMEOUT_SECONDS = 20.0  # of silence from the server
 FAILURES = (OSError, http.client.HTTPException, ValueError)  # what opening or reading an address can raise
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@")
+
+
+class NoAnswerError(OSError):
+    """The host, or the way to it, is silent."""
 
 
 def without_credentials(url: str) -> str:
@@ -32,6 +38,23 @@ def open_url(url: str, headers: Mapping[str, str] | None = None) -> http.client.
         request.add_unredirected_header("Authorization", f"Basic {token}")
     response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
     return response
+
+
+def open_url_within(seconds: float, url: str, headers: Mapping[str, str] | None = None) -> http.client.HTTPResponse:
+    """A socket's time-out does not cover the look-up of a name, and starts again for each of a host's addresses."""
+    answer: Future[http.client.HTTPResponse] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(open_url(url, headers))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    if not wait([answer], seconds).done:
+        answer.add_done_callback(lambda late: None if late.exception() else late.result().close())
+        raise NoAnswerError(f"no answer for {seconds:g} s")
+    return answer.result()
 
 
 def describe_failure(error: BaseException) -> str:

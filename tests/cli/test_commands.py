@@ -105,5 +105,6 @@ def test_download_goes_on_after_a_failure(yolocl, server, monkeypatch):
     status, out, err = yolocl("download yolov4 yolov99 yolov3")
     assert (status, Path(out.strip()).read_bytes(), err.count("error: ")) == (1, b"ok", 2)
     assert [record["model"] for record in yolocl("download --list --json -").records if record["downloaded"]] == [
-        "yolov3"
+        "codes",
+        "yolov3",
     ]

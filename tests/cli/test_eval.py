@@ -5,6 +5,8 @@ from pathlib import Path
 import cv2
 import pytest
 
+from yolocl.paths import data_folder
+
 TOY = "--weights toy.weights"
 
 
@@ -110,3 +112,12 @@ def test_refusals(yolocl, command, status, message):
     outcome = yolocl(f"eval {command}")
     assert (outcome.status, outcome.out) == (status, "")
     assert message in outcome.err
+
+
+def test_the_cost_of_int8(yolocl):
+    pictures, model = str(data_folder("samples") / "codes.jpg"), "--model codes --size 224"
+    Path("one.jpg").write_bytes(Path(pictures).read_bytes())
+    Path("one.txt").write_text("0 .145 .72 .18 .3\n1 .828 .783 .217 .182")
+    assert yolocl(f"quantize one.jpg {model} --out ranges.json").status == 0
+    outcome = yolocl(f"eval one.jpg {model} --precision int8 --calibration ranges.json --json -")
+    assert [(record["precision"], record["map"], record["map_fp32"]) for record in outcome.records] == [("int8", 1, 1)]

@@ -11,6 +11,7 @@ from tests.support.server import serving
 from yolocl import web
 from yolocl.errors import ModelError, YoloclWarning
 from yolocl.paths import data_folder
+from yolocl.zoo import download
 from yolocl.zoo.download import download_weights
 from yolocl.zoo.manifest import ZooModel
 
@@ -73,6 +74,23 @@ def test_a_bad_source_is_explained_and_the_next_is_tried(model, server, monkeypa
     assert not model.weights.exists()
     server.routes[SECOND] = DATA
     assert download_weights(model).read_bytes() == DATA
+
+
+def test_a_silent_host_is_soon_given_up_unless_one_is_patient(model, server, monkeypatch):
+    monkeypatch.setattr(download, "FIRST_ANSWER_SECONDS", 0.2)
+    server.routes[FIRST] = server.routes[SECOND] = lambda handler: time.sleep(1) or handler.send_file(DATA)
+    with pytest.raises(ModelError, match=r"no answer for 0\.2 s\n.*--model codes.*works offline") as failure:
+        download_weights(model)
+    assert str(model.weights) in str(failure.value)
+    assert SECOND not in str(failure.value)
+    assert download_weights(model, patient=True).read_bytes() == DATA
+
+
+def test_bundled_weights_are_never_downloaded(model, server, monkeypatch):
+    monkeypatch.setenv("YOLOCL_MIRROR", server.url)
+    with pytest.raises(ModelError, match="install yolocl again"):
+        download_weights(dataclasses.replace(model, sources=()))
+    assert server.requests == []
 
 
 def test_a_dropped_connection_resumes(model, server):

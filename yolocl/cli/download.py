@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         for name in names or [DEFAULT_MODEL]:
             try:
                 model = zoo_model(name)
-                results.text(str(download_weights(model)))
+                results.text(str(download_weights(model, patient=True)))
                 results.record(_record(model, downloaded=True))
             except ModelError as error:
                 report_error(error)

@@ -19,6 +19,8 @@ from yolocl.zoo.manifest import ZooModel
 
 _log = logging.getLogger("yolocl")
 
+FIRST_ANSWER_SECONDS = 5.0
+
 _ATTEMPTS = 5  # for each source, as long as every attempt gets further than the last
 _BLOCK_BYTES = 1 << 18
 
@@ -27,18 +29,23 @@ class _SourceError(Exception):
     """This source failed; another may work."""
 
 
-def download_weights(model: ZooModel) -> Path:
-    """The path of the verified weights, which are downloaded unless they are already there."""
+def download_weights(model: ZooModel, patient: bool = False) -> Path:
+    """The path of the verified weights, which are downloaded unless they are already there.
+
+    Unless `patient`, a host has only a few seconds to answer, so that a closed network is soon found out.
+    """
     target = model.weights
     if model.matches(target):
         return target
+    if model.bundled:
+        raise ModelError(f"{target} is missing or damaged; it comes with yolocl, so install yolocl again")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with exclusive(
             target.with_suffix(".lock"), lambda: _log.info("waiting for another download of %s", model.name)
         ):
             if not model.matches(target):
-                _try_each_source(model, target)
+                _try_each_source(model, target, web.TIMEOUT_SECONDS if patient else FIRST_ANSWER_SECONDS)
     except OSError as error:
         raise ModelError(
             f"cannot save {target}: {error.strerror}\nSet YOLOCL_HOME to a writable folder with room for it."
@@ -46,54 +53,60 @@ def download_weights(model: ZooModel) -> Path:
     return target
 
 
-def _try_each_source(model: ZooModel, target: Path) -> None:
+def _try_each_source(model: ZooModel, target: Path, wait: float) -> None:
     if target.exists():
         warnings.warn(f"{target} has the wrong size or checksum; downloading it again", YoloclWarning, stacklevel=2)
     partial = target.with_suffix(".part")
-    failures = []
+    failures, silent_hosts = [], set()
     for url in model.urls:
         shown = web.without_credentials(url)
+        host = tuple(shown.split("/")[:3])
+        if host in silent_hosts:
+            continue
         _log.info("downloading %s (%.1f MB) from %s", model.name, model.size / 1e6, shown)
         try:
-            _download_verified(model, url, partial)
+            _download_verified(model, url, partial, wait)
         except _SourceError as error:
+            if isinstance(error.__cause__, web.NoAnswerError) and wait == FIRST_ANSWER_SECONDS:
+                silent_hosts.add(host)
             failures.append(f"{shown}: {error}")
         else:
             partial.replace(target)
             return
     raise ModelError(
         f"cannot download {model.name}: {'; '.join(failures)}\n"
-        f"Try again, set YOLOCL_MIRROR to an address that has the file, or save it yourself as {target}"
+        f"Try `yolocl download {model.name}`, set YOLOCL_MIRROR to an address that has the file, or save it yourself "
+        f"as {target}. `--model codes`, which finds QR codes and barcodes, works offline."
     )
 
 
-def _download_verified(model: ZooModel, url: str, partial: Path) -> None:
+def _download_verified(model: ZooModel, url: str, partial: Path, wait: float) -> None:
     resumed = _bytes_in(partial) > 0
-    _download_with_retries(model, url, partial)
+    _download_with_retries(model, url, partial, wait)
     if model.matches(partial):
         return
     partial.unlink()
     if not resumed:
         raise _SourceError("the checksum does not match")
-    _download_verified(model, url, partial)  # the fault may lie in the part from before
+    _download_verified(model, url, partial, wait)  # the fault may lie in the part from before
 
 
-def _download_with_retries(model: ZooModel, url: str, partial: Path) -> None:
+def _download_with_retries(model: ZooModel, url: str, partial: Path, wait: float) -> None:
     for attempt in range(1, _ATTEMPTS + 1):
         before = _bytes_in(partial)
         try:
             if before < model.size:
-                _download_rest(model, url, partial)
+                _download_rest(model, url, partial, wait if attempt == 1 else web.TIMEOUT_SECONDS)
             return
         except _SourceError:
             if attempt == _ATTEMPTS or _bytes_in(partial) <= before:
                 raise
 
 
-def _download_rest(model: ZooModel, url: str, partial: Path) -> None:
+def _download_rest(model: ZooModel, url: str, partial: Path, wait: float) -> None:
     have = _bytes_in(partial)
     with _blamed_on_source():
-        response = web.open_url(url, {"Range": f"bytes={have}-"} if have else None)
+        response = web.open_url_within(wait, url, {"Range": f"bytes={have}-"} if have else None)
     with closing(response):
         start = _check_response(response, have, model.size)
         bar = tqdm(desc=model.name, total=model.size, initial=start, unit="B", unit_scale=True, disable=None)

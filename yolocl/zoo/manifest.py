@@ -21,7 +21,7 @@ DEFAULT_MODEL = "yolov4-tiny"
 class ZooModel:
     name: str
     classes: str  # the stem of a names file in cfg/
-    sources: tuple[str, ...]  # base addresses, in the order to try them
+    sources: tuple[str, ...]  # base addresses, in the order to try them; none if the weights come with yolocl
     size: int  # of the weights, in bytes
     checksum: str  # ALGORITHM:HEX
     confirmed: bool  # whether size and checksum were checked against the file itself
@@ -35,9 +35,13 @@ class ZooModel:
         return data_folder("cfg") / f"{self.classes}.names"
 
     @property
+    def bundled(self) -> bool:
+        return not self.sources
+
+    @property
     def weights(self) -> Path:
-        """Where the weights are kept once they are downloaded."""
-        return home() / "models" / f"{self.name}.weights"
+        """Where the weights are kept, or will be once they are downloaded."""
+        return (data_folder("weights") if self.bundled else home() / "models") / f"{self.name}.weights"
 
     @property
     def urls(self) -> list[str]:
