@@ -14,6 +14,7 @@ from yolocl.plan.stages import SLOPES, Tensor
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
 from yolocl.runtime.launch import int_struct
+from yolocl.runtime.pages import prefer_huge_pages
 
 LARGEST_INDEX = 2**31 - 1  # kernels index with 32 bits
 
@@ -28,6 +29,7 @@ class Workspace:
 
     def zeros(self, size: int) -> cl.Buffer:
         buffer = self.context.allocate(size)
+        prefer_huge_pages(self.queue, buffer)
         cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, np.uint8), 0, buffer.size).wait()
         return buffer
 

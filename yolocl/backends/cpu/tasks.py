@@ -17,6 +17,7 @@ from yolocl.graph.network import Floats
 from yolocl.plan.stages import SLOPES, Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch
+from yolocl.runtime.pages import prefer_huge_pages
 
 Fields = Sequence["int | float | Fields"]  # a struct of the kernel
 
@@ -88,6 +89,7 @@ class TaskList:
 
     def _write(self) -> cl.Buffer:
         queue, buffer = self.workspace.queue, self.workspace.context.allocate(4 * self.size)
+        prefer_huge_pages(queue, buffer)
         map_buffer: Any = cl.enqueue_map_buffer  # its type stub is wrong
         words, _ = map_buffer(queue, buffer, cl.map_flags.WRITE, 0, (self.size,), np.float32)
         with words.base:
