@@ -12,10 +12,12 @@ from tests.support.devices import device_for, model_of
 from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.processes import run_python
 from tests.support.random_graphs import random_case
+from yolocl.backends.base import Step
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
-from yolocl.backends.cpu.forms import FORMS
+from yolocl.backends.cpu.forms import FORMS, Form
 from yolocl.backends.cpu.machine import Machine
+from yolocl.backends.cpu.roofline import work_of
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.model import runner_of
 from yolocl.plan.planner import make_plan
@@ -191,3 +193,11 @@ def test_pocls_threads_are_pinned_unless_they_are_limited():
             print(len({min(mask) for mask in masks if len(mask) == 1}))
     """
     assert run_python(code, POCL_AFFINITY=None).split() == [str(device.compute_units), "0"]
+
+
+def test_the_roofline_counts_the_products_that_are_made(tmp_path):
+    backend = backend_for(MACHINES["avx2"])
+    backend.choose = lambda stage, batch: (FORMS.index(Form(3, 1)), 0, 2)
+    network, weights, _ = case_of(tmp_path, conv(32), channels=16, height=13, width=13)
+    step = Step(make_plan(network, weights, network.outputs, backend.target).stages, [])
+    assert work_of(step, backend) == ("F3, shared", 23 * 23 * 16 * 32, 4 * (25 * 16 * 32 + 169 * 48))
