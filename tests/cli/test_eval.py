@@ -115,9 +115,8 @@ def test_refusals(yolocl, command, status, message):
 
 
 def test_the_cost_of_int8(yolocl):
-    pictures, model = str(data_folder("samples") / "codes.jpg"), "--model codes --size 224"
-    Path("one.jpg").write_bytes(Path(pictures).read_bytes())
+    Path("one.jpg").write_bytes((data_folder("samples") / "codes.jpg").read_bytes())
     Path("one.txt").write_text("0 .145 .72 .18 .3\n1 .828 .783 .217 .182")
-    assert yolocl(f"quantize one.jpg {model} --out ranges.json").status == 0
-    outcome = yolocl(f"eval one.jpg {model} --precision int8 --calibration ranges.json --json -")
+    assert yolocl("quantize one.jpg --model codes --out ranges.json").status == 0
+    outcome = yolocl("eval one.jpg --model codes --precision int8 --calibration ranges.json --json -")
     assert [(record["precision"], record["map"], record["map_fp32"]) for record in outcome.records] == [("int8", 1, 1)]
