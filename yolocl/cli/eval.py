@@ -54,8 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json and Path(arguments.json).resolve() == arguments.dataset.resolve():
             raise InputError(f"--json would overwrite {arguments.dataset}; give another name, or -")
         results, outcome = Results(arguments.json), job.measure(model)
-    with results:
         record, lines = _record(model, outcome, arguments), _lines(model, outcome, arguments)
+    with results:
         if arguments.precision != "fp32":
             in_fp32 = {"precision": "fp32", "bundle": None, "calibration": None}
             if model.backend == "fpga":  # a circuit has one precision
