@@ -22,10 +22,12 @@ _COPY = 3
 _TRANSFORM_IN_CACHE, _TRANSFORM_BEYOND_CACHE, _TRANSFORM_SHARED = 5, 8, 12  # cycles for one vector, by where it goes
 _BARRIER = 3000  # cycles of each worker
 _TOTAL_BANDWIDTH = 10  # floats from memory in a cycle
+_LAST_CACHE = 1 << 22  # floats
 _REREAD = 0.04  # cycles lost for a weight that comes from the last cache again
 
 _TILES_IN_BLOCK = (6, 12, 18, 24, 42)
 _BLOCK_FILTERS, _SHARED_FILTERS = 64, 512  # in a part
+_LARGEST_SHARED = 1 << 28  # floats of scratch memory
 _SCHEDULES_OF_FORM = 4  # that are worth timing
 _HOPELESS = 1.6  # times the best estimate
 
@@ -65,7 +67,7 @@ def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dic
     for most in _TILES_IN_BLOCK:
         blocks = machine.even_count(-(-tiles // most), tiles)
         items, held = batch * blocks, tiles / blocks * positions * (conv.depth + part * machine.vector)
-        memory = weights * min(items, workers) / _bandwidth(machine)
+        memory = weights * (min(items, workers) if weights < _LAST_CACHE else items) / _bandwidth(machine)
         product = hypot(items * arithmetic(tiles / blocks * positions / planes), memory)
         product += items * weights * _REREAD * (weights + held > machine.cache)
         cost = product + transformed * (_TRANSFORM_IN_CACHE if held < machine.cache * 0.75 else _TRANSFORM_BEYOND_CACHE)
@@ -74,7 +76,9 @@ def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dic
     parts = max(-(-vectors // machine.vectors(_SHARED_FILTERS)), -(-8 * workers // planes))
     part = min(round_up(-(-vectors // parts), machine.panel), vectors)
     product = hypot(arithmetic(batch * int(tiling.needed.sum()) / planes), weights / _bandwidth(machine))
-    costs[index, 0, part] = product + transformed * _TRANSFORM_SHARED + 2 * _BARRIER * workers
+    if (scratch := transformed * machine.vector) < _LARGEST_SHARED:
+        spilled = max(scratch - _LAST_CACHE, 0) * 2 / _bandwidth(machine)
+        costs[index, 0, part] = product + transformed * _TRANSFORM_SHARED + spilled + 2 * _BARRIER * workers
     return costs
 
 
