@@ -51,6 +51,24 @@ def test_a_candidate_that_writes_nothing_cannot_win(tmp_path, monkeypatch):
     assert found.choice == CHOICES[1]
 
 
+def test_a_candidate_that_the_driver_refuses_does_not_end_the_search(tmp_path, monkeypatch):
+    monkeypatch.setattr(tune, "device_times", last_is_fastest)
+    network, weights, _ = case_of(tmp_path, conv(16), channels=16)
+    backend = three_way_backend()
+    convolve = backend.convolve
+
+    def with_a_wrong_group(stage, choice, space):
+        launches = convolve(stage, choice, space)
+        if choice == CHOICES[1]:
+            launches[0].group_size = tuple(2 * side for side in launches[0].group_size)
+        return launches
+
+    backend.convolve = with_a_wrong_group
+    with pytest.warns(YoloclWarning, match="is left out.*INVALID_WORK"):
+        (found,) = tune.tune(model_of(network, weights, backend), 3)
+    assert found.choice == CHOICES[2]
+
+
 def test_the_command_tunes_every_convolution(tmp_path, capsys):
     cfg, weights = write_model(tmp_path)
     assert main(["tune", "--cfg", str(cfg), "--weights", str(weights), "--candidates", "2", "--json", "-"]) == 0

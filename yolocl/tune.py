@@ -67,7 +67,7 @@ def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tune
         if choice in runs:
             continue
         try:
-            with backend.tuning.trying(key, choice):
+            with backend.tuning.trying(key, choice), device_errors(backend.context.device):
                 alone = _launches(engine, [conv])
                 if max(map(relative_error, _outputs(engine, conv, alone), want)) > TOLERANCES[backend.precision]:
                     raise DeviceError("its result is wrong")
