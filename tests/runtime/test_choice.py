@@ -10,7 +10,7 @@ from tests.support.models import write_model
 from tests.support.processes import run_python
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.runtime import choice, context
-from yolocl.runtime.drivers import install_hint
+from yolocl.runtime.drivers import GPU_HINT, install_hint
 
 
 @pytest.fixture
@@ -30,6 +30,15 @@ def machine(monkeypatch):
 @pytest.mark.parametrize(("wanted", "index"), [(None, 2), ("GPU", 2), ("cpu", 0), (1, 1), ("iris", 1), ("4090", 2)])
 def test_requests(machine, wanted, index):
     assert choice.choose_device(wanted).index == index
+
+
+@pytest.mark.parametrize("wanted", ["gpu", "GPU"])
+def test_a_missing_gpu_gets_no_advice_about_cpus(wanted, monkeypatch):
+    cpu = replace(device_for("gpu"), kind="cpu")
+    monkeypatch.setattr(choice, "list_devices", lambda: [cpu])
+    with pytest.raises(DeviceError) as caught:
+        choice.choose_device(wanted)
+    assert str(caught.value).splitlines()[1:] == [GPU_HINT]
 
 
 def test_a_broken_device_is_passed_over_with_a_warning(machine):

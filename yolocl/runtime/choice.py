@@ -12,7 +12,7 @@ import pyopencl as cl
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import Device, list_devices
-from yolocl.runtime.drivers import FPGA_HINT, install_hint
+from yolocl.runtime.drivers import FPGA_HINT, GPU_HINT, install_hint
 from yolocl.runtime.launch import Launch
 
 
@@ -24,13 +24,14 @@ def requested_device(request: str | int | None) -> str | None:
 
 def matching_devices(wanted: str | None) -> list[Device]:
     """At least one device. None of them has been tried."""
-    devices, fpga = list_devices(), (wanted or "").lower() == "fpga"
+    devices, kind = list_devices(), (wanted or "cpu").lower()
     if not devices:
-        raise DeviceError(f"No OpenCL device was found. {FPGA_HINT if fpga else install_hint()}")
+        raise DeviceError(f"No OpenCL device was found. {FPGA_HINT if kind == 'fpga' else install_hint()}")
     matching = [device for device in devices if _matches(device, wanted)]
     if not matching:
         known = "; ".join(f"{device.index}: {device.name} ({device.kind})" for device in devices)
-        hint = f"\n{FPGA_HINT}" if fpga else f"\n{install_hint()}" if wanted in (None, "gpu", "cpu") else ""
+        hints = {"fpga": FPGA_HINT, "gpu": GPU_HINT, "cpu": install_hint()}
+        hint = f"\n{hints[kind]}" if kind in hints else ""
         raise DeviceError(f"No OpenCL device matches {wanted or 'a CPU or GPU'!r}. This machine has {known}.{hint}")
     return matching
 

@@ -15,6 +15,7 @@ _INTEL_RUNTIME = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "l
 _FPGA_EMULATOR = "Library/bin/intelocl64_emu.dll" if sys.platform == "win32" else "lib/libintelocl_emu.so"
 
 FPGA_HINT = "In a clone, `scripts/fpga ARGS` sets up Intel's emulator. docs/fpga.md says how to register a board."
+GPU_HINT = "For a GPU, install its maker's driver with OpenCL."
 
 _POCL_COMMANDS = {
     "apt-get": "sudo apt-get install pocl-opencl-icd",
@@ -56,7 +57,7 @@ def install_hint() -> str:
     if platform.machine().lower() in ("x86_64", "amd64") and sys.platform in ("linux", "win32"):
         ways.append(f"run `{_CPU_EXTRA}`")
     for_cpu = f"For the CPU, {' or '.join(ways)}. " if ways else ""
-    return f"{for_cpu}For a GPU, install its maker's driver with OpenCL."
+    return for_cpu + GPU_HINT
 
 
 def _has_avx2() -> bool:
