@@ -190,6 +190,11 @@ def test_paths_that_are_not_files(tmp_path):
             as_frame(path, 3)
 
 
+def test_an_address_is_named_as_one_without_its_password():
+    with pytest.raises(InputError, match=r"^http://127\.0\.0\.1/a\.jpg: this is an address"):
+        as_frame("http://me:secret@127.0.0.1/a.jpg", 3)
+
+
 def test_a_right_array_costs_neither_a_copy_nor_opencv(monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2", None)
     read_only = np.frombuffer(BGR.tobytes(), np.uint8).reshape(BGR.shape)

@@ -14,6 +14,7 @@ from yolocl.errors import InputError
 from yolocl.limits import MAX_PIXELS
 from yolocl.media.headers import FORMATS, SIGNATURE_BYTES, Format, Header, describe_other, find_format
 from yolocl.media.opencv import opencv
+from yolocl.passwords import hide_passwords
 
 Frame = NDArray[np.uint8]
 Image = str | os.PathLike[str] | NDArray[Any]
@@ -33,6 +34,8 @@ def as_frame(image: Image, channels: int) -> Frame:
         return _convert_array(np.asarray(image), channels)
     if isinstance(image, str | os.PathLike):
         path = Path(image)
+        if isinstance(image, str) and "://" in image and not os.path.exists(path):
+            raise InputError(f"{hide_passwords(image)}: this is an address, not a file; download the image first")
         return decode_image(read_image_file(path), str(path), channels)
     raise InputError(f"an image must be a path or a uint8 BGR array, not {type(image).__name__}")
 
