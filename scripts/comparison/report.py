@@ -27,9 +27,14 @@ def ratios(row: Row) -> dict[str, float]:
 def tables(rows: Sequence[Row]) -> str:
     engines = list(dict.fromkeys(engine for row in rows for engine in row.ms))
     speeds = [[f"{ratio:.2f}x" for ratio in ratios(row).values()] for row in rows]
-    times = [[f"{row.ms[engine]:.3g}" if engine in row.ms else "" for engine in engines] for row in rows]
+    times = [[_milliseconds(row.ms[engine]) if engine in row.ms else "" for engine in engines] for row in rows]
     parts = [f"{rows[0].setting}.", _table(rows, list(ratios(rows[0])), speeds), "In milliseconds:"]
     return "\n\n".join([*parts, _table(rows, engines, times)])
+
+
+def _milliseconds(value: float) -> str:
+    """To three digits, and without an exponent."""
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
 
 
 def _table(rows: Sequence[Row], titles: list[str], cells: list[list[str]]) -> str:

@@ -21,6 +21,11 @@ def test_the_ratio_is_against_the_faster_peer():
     )
 
 
+def test_times_of_over_a_second_have_no_exponent():
+    row = Row("cpu", "Two cores", "slow", 416, 1, {FP32: 0.12345, "ONNX Runtime": 999.7, "OpenVINO": 4321.4})
+    assert "| slow, 416 | 1 | 0.123 | 1000 | 4321 |" in report.tables([row]).splitlines()
+
+
 def test_only_the_marked_part_of_the_page_changes(tmp_path):
     pytest.importorskip("matplotlib")
     page = tmp_path / "performance.md"
