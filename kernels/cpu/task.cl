@@ -6,8 +6,8 @@
 // For an `n` that only becomes a constant when the function is inlined: LLVM tries to unroll before that, just once.
 #define UNROLLED_UP_TO(limit, i, n) UNROLLED(i, limit) if (i < (n))
 
-// OpenCL's own prefetch() does nothing on PoCL.
-#if defined(__x86_64__) || defined(__aarch64__)
+// OpenCL's own prefetch() does nothing on PoCL, and is slow on Intel's runtime.
+#if defined(__x86_64__) || defined(__aarch64__) || INTEL_RUNTIME
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #else
 #define PREFETCH(address) prefetch((global const char *)(address), 1)

@@ -12,6 +12,7 @@
 //   row 2 + w  for each task, the items that are taken from worker w's run
 //
 // VEC, PANEL, CHUNK  see common/tensor.cl and multiply.cl
+// INTEL_RUNTIME      1 on Intel's CPU runtime, whose compiler does not say which CPU it is for
 
 #include "common/tensor.cl"
 #include "cpu/task.cl"

@@ -44,9 +44,10 @@ class Upload:
 
     @contextmanager
     def running(self, batch: Batch, queue: cl.CommandQueue) -> Iterator[None]:
-        """Send and enqueue a batch that stays unchanged within the block. A CPU reads a tensor where it lies."""
+        """Send and enqueue a batch that stays unchanged within the block. PoCL reads a tensor where it lies."""
         context = self.kernels.workspace.context
-        if context.device.kind != "cpu" or not isinstance(batch, np.ndarray):
+        on_pocl = context.device.kind == "cpu" and "Portable" in context.device.platform
+        if not on_pocl or not isinstance(batch, np.ndarray):
             self.send(batch)
             self.enqueue(queue)
             yield

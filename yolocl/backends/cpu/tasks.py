@@ -73,7 +73,9 @@ class TaskList:
     def upload(self) -> Callable[[int, int], Launch]:
         """Write the data, and return a function that binds the kernel to the tasks from `start` to `stop`."""
         workspace, workers = self.workspace, self.machine.workers
-        program = workspace.context.program("cpu/tasks.cl", self.machine.macros, _OPTIONS)
+        device = workspace.context.device
+        macros = {**self.machine.macros, "INTEL_RUNTIME": device.kind == "cpu" and "Intel" in device.platform}
+        program = workspace.context.program("cpu/tasks.cl", macros, _OPTIONS)
         table, data = self.store(np.array(self.tasks)), self._write()
         own, shared = round_up(self._own, 1024), round_up(self._shared, 1024)
         scratch = workspace.scratch("tasks", 4 * (shared + workers * own))
