@@ -1,13 +1,17 @@
 """The device fits images to the network as the reference does, whatever their sizes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from tests.support.devices import BACKENDS, model_of
-from tests.support.models import case_of, picture
+from tests.support.devices import BACKENDS, device_for, model_of
+from tests.support.models import assert_identical, case_of, picture, yolo
 from yolocl.backends.interface import Frame
+from yolocl.backends.registry import open_backend
 from yolocl.graph import resize
 from yolocl.model import runner_of
+from yolocl.runtime.context import Context
 
 WIDTH, HEIGHT = 24, 14
 SIZES = [(1, 1), (1, 9), (9, 1), (2, 2), (WIDTH, HEIGHT), (23, 15), (333, 77), (20_001, 2), (2, 20_001), (640, 480)]
@@ -58,3 +62,19 @@ def test_a_huge_image(size, backend, tmp_path):
     """100 megapixels, and sides at which float32 no longer counts every pixel."""
     pixels = np.resize(picture(0, 1009, 1), (size[1], size[0], 3))
     check(*inputs(tmp_path, backend, [picture(), pixels, picture(1)], "stretch"))
+
+
+def test_pinned_memory_gives_the_same_results(tmp_path):
+    """A card's way of copying, on any device: frames that grow and span chunks, and a stream that is dropped."""
+    network, weights, x = case_of(tmp_path, yolo(classes=3), batch=3)
+    device = replace(device_for("cpu"), shares_host_memory=False)
+    pinned = model_of(network, weights, open_backend(Context(device, device.handle), "cpu", "fp32"), batch=2)
+    plain = model_of(network, weights, "cpu", batch=2)
+    sizes = [(1, 1), (33, 7), (640, 480), (5, 9), (1280, 720), (641, 481), (20, 15)]
+    pictures = [picture(seed, *size) for seed, size in enumerate(sizes)]
+    wanted = plain.detect_batch(pictures, thresh=0, nms=0)
+    assert all(map(len, wanted))
+    next(pinned.detect_stream(pictures[::-1]))
+    for got, want in zip(pinned.detect_stream(pictures, thresh=0, nms=0), wanted, strict=True):
+        assert_identical(got, want)
+    np.testing.assert_array_equal(pinned.forward(x)[0], plain.forward(x)[0])
