@@ -43,7 +43,7 @@ def _surface(chance: Chance, side: int, photographs: Sequence[Pixels]) -> Pixels
     if chance.happens(0.55):
         return _view(chance, chance.pick(photographs), side)
     if chance.happens(0.4):
-        return _view(chance, _dead_leaves(chance, side), side)
+        return _view(chance, dead_leaves(chance, side), side)
     # Plain, mottled, or with a grain like that of wood or hair.
     cells = round(chance.scale(2, 200)), round(chance.scale(2, 200))
     grain = chance.normal(0, chance.scale(2, 40), (*cells, 1)) + chance.colour()
@@ -64,7 +64,7 @@ def _view(chance: Chance, picture: Pixels, side: int) -> Pixels:
     return cv2.transform(view, np.column_stack([np.diag(gains), np.array(chance.colour(60, 190)) - 120 * gains]))
 
 
-def _dead_leaves(chance: Chance, side: int) -> Pixels:
+def dead_leaves(chance: Chance, side: int) -> Pixels:
     """Shapes of every size that hide one another."""
     canvas = np.full((side, side, 3), chance.colour(), np.uint8)
     palette = [chance.colour() for _ in range(chance.whole(2, 12))]

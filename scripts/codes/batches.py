@@ -17,9 +17,9 @@ from .backgrounds import training_photographs
 from .chance import Pixels
 from .scenes import MOST_CODES, SIDE, scene
 
-_CHUNK = 10  # new pictures for each step
+_CHUNK = 8  # new pictures for each step
 _CHUNKS_AHEAD = 128
-_POOL_CHUNKS = 3000  # 16 GB
+_POOL_CHUNKS = 4000  # 17 GB
 
 # Shared with the forked workers, since a pipe would be too slow.
 _STAGING = np.frombuffer(mmap.mmap(-1, _CHUNKS_AHEAD * _CHUNK * SIDE * SIDE * 3), np.uint8)

@@ -9,6 +9,7 @@ from torch.nn import functional
 _MOST_ANCHOR_RATIO = 2.0  # between the sides of an object and of an anchor that learns it
 _LEAST_REACHABLE_IOU = 0.75  # for a neighbouring cell, whose box must have its centre in that cell
 _BOX_WEIGHT, _CLASS_WEIGHT = 4.0, 0.5
+_FALSE_ALARM_WEIGHT = 2.0  # most real pictures hold no code, unlike the generated ones
 
 
 def region_loss(output: Tensor, labels: Tensor, anchors: Tensor) -> Tensor:
@@ -23,7 +24,9 @@ def region_loss(output: Tensor, labels: Tensor, anchors: Tensor) -> Tensor:
 
     sizes = fields[..., 2:4].clamp(-4, 4).exp() * anchors[:, None]
     iou, generalised = _overlap(torch.cat([fields[..., :2].sigmoid() + cells, sizes], -1), wanted)
-    objectness = functional.binary_cross_entropy_with_logits(fields[..., 4], iou.detach() * chosen, reduction="sum")
+    logits = fields[..., 4]
+    weights = 1 + _FALSE_ALARM_WEIGHT * logits.detach().sigmoid() * (1 - chosen)
+    objectness = functional.binary_cross_entropy_with_logits(logits, iou.detach() * chosen, weights, reduction="sum")
     wrong_class = -fields[..., 5:].log_softmax(-1).gather(-1, class_id[..., None])[..., 0]
     box = ((1 - generalised) * chosen).sum()
     return torch.stack([_BOX_WEIGHT * box, objectness, _CLASS_WEIGHT * (wrong_class * chosen).sum()]) / batch

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .backgrounds import background
 from .camera import photograph
 from .chance import Chance, Pixels
+from .clutter import add_clutter, busy_ink
 from .patterns import pattern
 from .stickers import Box, stick
 from .symbols import Symbol, bar_code, qr_code
@@ -18,7 +19,7 @@ from .symbols import Symbol, bar_code, qr_code
 SIDE = 416
 MOST_CODES = 5
 
-_KINDS = ((qr_code, 26), (bar_code, 48))  # by class id: how to draw one, and its least extent in pixels
+_KINDS = ((qr_code, 30), (bar_code, 54))  # by class id: how to draw one, and its least extent in pixels
 
 
 class Scene(NamedTuple):
@@ -30,14 +31,17 @@ def scene(seed: int, index: int, photographs: Sequence[Pixels]) -> Scene:
     chance = Chance(seed, index)
     canvas = background(chance, SIDE, photographs)
     stretch = chance.pick((1, 1, 1, 3 / 4, 3 / 4, 4 / 3, 9 / 16, 16 / 9))
-    for extent in sorted((chance.scale(40, 1.6 * SIDE) for _ in range(chance.pick((0, 1, 1, 2, 3)))), reverse=True):
+    for extent in sorted((chance.scale(30, 1.5 * SIDE) for _ in range(chance.pick((0, 0, 1, 2, 3)))), reverse=True):
         width = min(round(extent), SIDE)
-        decoy = pattern(chance, width, round(width * chance.uniform(0.3, 1)))
+        size = width, round(width * chance.uniform(0.3, 1))
+        decoy = pattern(chance, *size) if chance.happens(0.75) else busy_ink(chance, *size, photographs)
         stick(chance, canvas, Symbol(decoy), extent, stretch)
+    count = chance.pick((0, 0, 0, 1, 1, 1, 1, 1, 2, 3, MOST_CODES))
+    for _ in range(chance.pick((0, 1, 3, 5) if count else (0, 5, 10, 14))):
+        add_clutter(chance, canvas, photographs)
 
     class_ids: list[int] = []
     boxes: list[Box] = []
-    count = chance.pick((0, 0, 1, 1, 1, 1, 1, 2, 3, MOST_CODES))
     for _ in range(count):
         class_id = chance.whole(0, 1)
         draw, least = _KINDS[class_id]

@@ -109,7 +109,7 @@ def _paste(chance: Chance, canvas: Pixels, sheet: Pixels, matrix: Pixels, avoid:
     if min(width, height) < 4:
         return None
     light, dark = np.array(chance.colour(150, 255)), np.array(chance.colour(0, 90))
-    dark = np.minimum(dark, light - 60).clip(0)
+    dark = np.minimum(dark, light - 80).clip(0)
     if chance.happens(0.06):
         light, dark = dark, light
     x, y, across, down = cv2.boundingRect(paper)

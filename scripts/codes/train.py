@@ -68,7 +68,7 @@ def _multiple_of_eight(text: str) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the weights file, which is rewritten as training goes")
-    parser.add_argument("--steps", type=int, default=4000, help="default: %(default)s")
+    parser.add_argument("--steps", type=int, default=6500, help="default: %(default)s")
     parser.add_argument("--batch", type=_multiple_of_eight, default=128, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--workers", type=int, default=max(1, (os.cpu_count() or 1) - 2), help="generating processes")

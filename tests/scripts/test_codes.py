@@ -12,7 +12,7 @@ from scripts.codes.generate import write_dataset
 from scripts.codes.scenes import scene
 from scripts.codes.stickers import stick
 from scripts.codes.symbols import Symbol, qr_code
-from tests.support.conformance import SHARED
+from tests.support.conformance import SHARED, needs_shared
 from yolocl.cli.main import main
 from yolocl.paths import data_folder
 from yolocl.zoo.manifest import zoo_model
@@ -74,6 +74,12 @@ def test_the_first_command_needs_no_download(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("name", ["astronaut.jpg", "coffee.jpg"])
 def test_no_box_in_a_photograph_without_codes(model, name):
     assert len(model.detect(SAMPLES / name)) == 0
+
+
+@needs_shared
+def test_no_box_in_darknets_photographs(model):
+    found = model.detect_batch(sorted((SHARED / "real" / "images").glob("*.jpg")))
+    assert [len(boxes) for boxes in found] == [0] * 4
 
 
 @pytest.mark.skipif(not PHOTOGRAPHS, reason="the photographs of codes are absent: they lie beside the conformance data")
