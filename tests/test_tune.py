@@ -2,15 +2,17 @@ import json
 
 import pytest
 
-from tests.support.devices import backend_named, model_of
+from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import assert_as_reference, case_of, conv, write_model
 from tests.support.tilings import SMALL_TILE
 from yolocl import tune
 from yolocl.backends.gpu.tiling import Tiling
+from yolocl.backends.registry import open_backend
 from yolocl.cli.main import main
 from yolocl.errors import YoloclWarning
 from yolocl.model import runner_of
 from yolocl.runtime import tuning
+from yolocl.runtime.context import context_for
 
 CHOICES = [Tiling(SMALL_TILE).choice, Tiling(SMALL_TILE, splits=2).choice, Tiling(SMALL_TILE, winograd=True).choice]
 
@@ -76,3 +78,11 @@ def test_the_command_tunes_every_convolution(tmp_path, capsys):
     (stored,) = (tmp_path / "tuning").iterdir()
     assert json.loads(stored.read_text())["choices"] == {record["stage"]: record["setting"] for record in records}
     assert len(records) == 3
+
+
+def test_limited_threads_have_results_of_their_own():
+    device = device_for("cpu")
+    if device.compute_units < 2:
+        pytest.skip("there is only one core")
+    paths = {open_backend(context_for(device, threads), "cpu", "fp32").tuning.path for threads in (None, 1)}
+    assert len(paths) == 2

@@ -10,6 +10,8 @@ from tests.support.random_graphs import random_case
 from tests.support.tilings import frugal_backend
 from yolocl.errors import InputError
 from yolocl.plan.stages import Conv
+from yolocl.runtime import context
+from yolocl.runtime.sources import program_text
 from yolocl.verify import relative_error, verify
 
 LAYERS = "".join(
@@ -50,7 +52,7 @@ def test_a_sound_device_passes(seed, backend, tmp_path):
     rows = verify(model_of(network, weights, frugal_backend(backend, seed=seed), batch=1 + seed % 2))
     assert all(row.error <= row.tolerance for row in rows)
     assert len(rows) > len(network.outputs)
-    assert [row.layer for row in rows[-len(network.outputs) :]] == network.outputs
+    assert [row.layer for row in rows if row.label.startswith("whole")] == network.outputs
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -60,6 +62,23 @@ def test_the_first_wrong_stage_is_named(broken, named, backend, tmp_path):
     model = model_of(network, weights, sabotage(frugal_backend(backend), broken, lambda kernel: kernel * 1.01), batch=2)
     first = failures(model)[0]
     assert (first.layer, first.label.split()[0]) == (named, "conv")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "right", "wrong", "named"),
+    [
+        ("common/resize.cl", "1.0f / 255.0f", "1.0f / 256.0f", "resize a frame"),
+        ("common/decode.cl", "box.x = place.x", "box.x = place.y", "decode boxes"),
+        ("common/decode.cl", "start < head.classes; start += RUN", "start < 0; start += RUN", "decode boxes"),
+    ],
+)
+def test_resizing_and_decoding_are_checked(kernel, right, wrong, named, tmp_path, monkeypatch):
+    def faulty_text(file, macros):
+        text = program_text(file, macros)
+        return text.replace(right, wrong) if file == kernel else text
+
+    monkeypatch.setattr(context, "program_text", faulty_text)
+    assert [row.label for row in failures(yolocl.load(*write_model(tmp_path)))] == [named]
 
 
 def test_nan_is_a_failure(tmp_path):

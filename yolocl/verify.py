@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from yolocl.backends.engine import DeviceEngine
 from yolocl.backends.fpga.engine import FpgaEngine
+from yolocl.backends.interface import Batch, Frame
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.graph import reference
+from yolocl.graph.decode import decode
 from yolocl.graph.layers import INPUT
 from yolocl.graph.network import Floats
+from yolocl.graph.resize import letterbox_placement, place
 from yolocl.model import Model, runner_of
 from yolocl.plan.roles import layers_behind
 from yolocl.plan.stages import Tensor
@@ -20,6 +24,10 @@ from yolocl.runner import Runner
 from yolocl.runtime.context import device_errors
 
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.0}  # of max|got - want| / max|want|
+
+_FRAME_SIZE = (500, 281)
+_FAINT = 1e-4  # a score that some boxes reach even with random weights
+_BOXES = 200  # about so many of the best are compared
 
 
 class StageError(NamedTuple):
@@ -36,7 +44,10 @@ def relative_error(got: Floats, want: Floats) -> float:
 
 
 def verify(model: Model) -> list[StageError]:
-    """The error of every layer output that exists on the device, in the order of execution, then of a whole run."""
+    """The error of every layer output that exists on the device, in the order of execution, then of a whole run.
+
+    Resizing and decoding come last.
+    """
     runner = runner_of(model)
     if isinstance(runner.engine(), FpgaEngine):
         return _verify_fpga(runner, TOLERANCES[model.precision])
@@ -51,7 +62,39 @@ def verify(model: Model) -> list[StageError]:
         errors = _step_through(engine, want, tolerance)
     for layer, got in zip(network.outputs, whole_run, strict=True):
         errors.append(StageError(layer, "whole network in one run", relative_error(got, want[layer]), tolerance))
+    with device_errors(engine.backend.context.device):
+        return errors + _check_both_ends(engine, image, tolerance)
+
+
+def _check_both_ends(engine: DeviceEngine, image: Floats, tolerance: float) -> list[StageError]:
+    """Resizing, from a letterboxed frame, and decoding, from the heads' inputs as the device computed them."""
+    network, errors = engine.network, []
+    channels, height, width = network.input_shape
+    batch: Batch = image
+    if channels in (1, 3):
+        pixels = np.random.default_rng(0).integers(0, 256, (*_FRAME_SIZE[::-1], channels), np.uint8)
+        batch = [Frame(pixels, letterbox_placement(*_FRAME_SIZE, width, height))]
+    outputs = engine.forward(batch)
+    if not isinstance(batch, np.ndarray):
+        want = place(pixels.transpose(2, 0, 1)[::-1] / np.float32(255), batch[0].placement, width, height)
+        (got,) = engine.read([engine.plan.input], 1)
+        errors.append(StageError(0, "resize a frame", relative_error(got[0], want), tolerance))
+    if network.heads:
+        scores = np.sort(decode(network, outputs, _FAINT)["score"])
+        thresh = min(0.9 * float(scores[-_BOXES:][0]), 0.25) if len(scores) else _FAINT
+        error = _candidate_error(engine.submit(batch, thresh)(), decode(network, outputs, thresh), thresh)
+        errors.append(StageError(network.heads[-1].index, "decode boxes", error, tolerance))
     return errors
+
+
+def _candidate_error(got: NDArray[Any], want: NDArray[Any], thresh: float) -> float:
+    """The largest error of a score or a coordinate. It is infinite if a box clear of the threshold is unmatched."""
+    sides = [{row[1:3]: np.array([row[3], *row[4]]) for row in rows.tolist()} for rows in (got, want)]
+    clear = {key for side in sides for key, values in side.items() if values[0] > 1.1 * thresh}
+    if not all(key in side for key in clear for side in sides):
+        return math.inf
+    ours, theirs = (np.arctan([side[key] for key in clear]) for side in sides)  # a box's size can be infinite
+    return relative_error(ours, theirs) if clear else 0.0
 
 
 def _verify_fpga(runner: Runner, tolerance: float) -> list[StageError]:

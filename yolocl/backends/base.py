@@ -32,7 +32,9 @@ class Backend(ABC):
 
     def __init__(self, context: Context, precision: str) -> None:
         self.context, self.precision = context, precision
-        self.tuning = Tuning(context.device.name, context.device.family, f"{self.name} {precision}")
+        device = context.device
+        limit = f" {context.compute_units} threads" if context.compute_units < device.compute_units else ""
+        self.tuning = Tuning(device.name + limit, device.family + limit, f"{self.name} {precision}")
 
     @abstractmethod
     def choices(self, conv: Conv, batch: int) -> list[Choice]:
