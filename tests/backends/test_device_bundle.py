@@ -36,6 +36,16 @@ def test_a_bundle_needs_no_compiler_and_no_cache(backend, tmp_path, monkeypatch)
         yolocl.load(*write_model(tmp_path, conv(5)), bundle=path)
 
 
+def test_another_releases_bundle_still_runs(tmp_path):
+    files, path = write_model(tmp_path, yolo(3)), tmp_path / "bundle"
+    assert main(["compile", "--cfg", str(files[0]), "--device", "cpu", "--out", str(path)]) == 0
+    Bundle(path, read_bundle(path).fields | {"release": "one with other kernels"}, {}).write()
+    with pytest.warns(yolocl.YoloclWarning, match="from another release") as warned:
+        found = yolocl.load(*files, bundle=path).detect(picture())
+    assert len(warned) == 1
+    assert_identical(found, yolocl.load(*files, device="cpu").detect(picture()))
+
+
 def test_the_first_bundle_is_still_read_and_refused_on_another_device(tmp_path):
     with pytest.raises(yolocl.YoloclError, match=r"compiled for Example GPU with driver 1\.0, not for"):
         yolocl.load(*write_model(tmp_path), bundle=FORMATS / "device-bundle-1")

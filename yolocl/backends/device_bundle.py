@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
 
 from yolocl.backends.base import Backend
 from yolocl.backends.registry import open_backend
-from yolocl.errors import DeviceError, InputError
+from yolocl.errors import DeviceError, InputError, YoloclWarning
+from yolocl.paths import data_folder
 from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, checksum
 from yolocl.runtime.choice import matching_devices
 from yolocl.runtime.context import Context, Rewrite, context_for, device_errors
@@ -22,22 +25,28 @@ class _BundledContext(Context):
 
     def __init__(self, like: Context, bundle: Bundle) -> None:
         super().__init__(like.device, like.handle.devices[0])
-        self._bundle = bundle
+        self._bundle, self._warned = bundle, False
 
     def _load_or_compile(self, text: str, options: tuple[str, ...], rewrite: Rewrite | None) -> cl.Program:
         binary = self._bundle.files.get(_file_name(text, options))
-        if binary is None:
+        if binary:
+            return self._build(options, self.handle.devices, [binary])
+        if self._bundle.fields.get("release") == _release():
             raise DeviceError(
                 f"{self._bundle.path} lacks a kernel that this needs. It was made for "
                 f"{self._bundle.fields.get('made_for')}.\nRun `yolocl compile` with the options that you use now."
             )
-        return self._build(options, self.handle.devices, [binary])
+        if not self._warned:
+            self._warned = True
+            message = f"{self._bundle.path} is from another release of yolocl, so the kernels that differ are compiled"
+            warnings.warn(f"{message} now. Run `yolocl compile` to renew it.", YoloclWarning, stacklevel=2)
+        return super()._load_or_compile(text, options, rewrite)
 
 
 def bundle_of(path: Path, backend: Backend, made_for: str) -> Bundle:
     """All that the backend's context has built so far, and the tuning that chose it."""
     context = backend.context
-    fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for}
+    fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for, "release": _release()}
     settings = {"backend": backend.name, "precision": backend.precision, "tuning": backend.tuning.known}
     return Bundle(path, fields | settings, {_file_name(*key): binary for key, binary in context.binaries.items()})
 
@@ -56,6 +65,14 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
         backend = open_backend(_BundledContext(context_for(device, threads), bundle), name, precision)
     backend.tuning.pin(tuning)
     return backend
+
+
+@cache
+def _release() -> str:
+    """A checksum of everything that decides which programs a model needs."""
+    package = Path(__file__).resolve().parents[1]
+    sources = [data_folder("kernels").rglob("*.cl"), *((package / name).rglob("*.py") for name in ("plan", "backends"))]
+    return checksum(b"".join(path.read_bytes() for paths in sources for path in sorted(paths)))
 
 
 def _file_name(text: str, options: tuple[str, ...]) -> str:
