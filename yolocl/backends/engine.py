@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from yolocl.backends.base import Backend, Step
 from yolocl.backends.decoding import CandidateList, bind_decoder
@@ -23,6 +22,7 @@ from yolocl.errors import ModelError
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan.planner import make_plan
 from yolocl.plan.stages import Tensor
+from yolocl.progress import ticking_bar
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
 from yolocl.runtime.launch import Launch
@@ -66,11 +66,10 @@ class DeviceEngine:
     def _build_steps(self) -> list[Step]:
         steps = []
         stages = self.plan.stages
-        bar = tqdm(total=len(stages), desc="Compiling", unit="stage", delay=3, leave=False, disable=None)
-        with bar, _finite_weights(self.backend.precision):
+        with ticking_bar("Compiling", len(stages), "stage") as advance, _finite_weights(self.backend.precision):
             for step in self.backend.steps(stages, self.workspace):
                 steps.append(step)
-                bar.update(len(step.stages))
+                advance(len(step.stages))
         return steps
 
     def separate_steps(self) -> list[Step]:
