@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -13,9 +14,10 @@ import pytest
 from tests.support.videos import reddish, wait_until, write_video
 
 WEBCAM = "webcam --weights toy.weights clip.mp4"
+PROGRAMS = ("Xvfb", "xdotool", "openbox")
 
 pytestmark = [
-    pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"),
+    pytest.mark.skipif(not all(map(shutil.which, PROGRAMS)), reason=f"needs {', '.join(PROGRAMS)}"),
     pytest.mark.skipif(bool(re.search(r"GUI:\s+NONE", cv2.getBuildInformation())), reason="needs OpenCV with windows"),
 ]
 
@@ -25,16 +27,22 @@ def screen(yolocl, monkeypatch):
     """A function that gives the screen's BGR pixels."""
     write_video("clip.mp4", 600, rate=5, frame=lambda _: reddish(0, 320, 240))
     command = ["Xvfb", "-displayfd", "1", "-screen", "0", "640x480x24", "-fbdir", ".", "-nolisten", "tcp", "-noreset"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as xvfb:
+    with ExitStack() as running:
+        xvfb = running.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        running.callback(xvfb.terminate)
         monkeypatch.setenv("DISPLAY", f":{xvfb.stdout.readline().strip()}")
+        # Without a window manager, OpenCV's Qt window sometimes never paints on a busy machine.
+        home = os.environ | {"HOME": str(Path.cwd())}  # where it runs its start-up command
+        manager = subprocess.Popen(["openbox", "--startup", "touch managed"], stderr=subprocess.DEVNULL, env=home)
+        running.enter_context(manager)
+        running.callback(manager.kill)
+        wait_until(Path("managed").exists)
         yield lambda: np.fromfile("Xvfb_screen0", np.uint8)[-640 * 480 * 4 :].reshape(480, 640, 4)[..., :3]
-        xvfb.terminate()
 
 
 def press(key):
-    """Without a window manager, keys go to the window under the pointer."""
-    aim = ["search", "--onlyvisible", "--name", "^yolocl: clip.mp4$", "mousemove", "--window", "%1", "50", "50"]
-    subprocess.run(["xdotool", *aim], check=True)
+    aim = ["search", "--onlyvisible", "--name", "^yolocl: clip.mp4$", "windowactivate", "--sync"]
+    subprocess.run(["xdotool", *aim], check=True, timeout=60)
     subprocess.run(["xdotool", "key", key], check=True)
 
 
