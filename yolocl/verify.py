@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from yolocl.backends.engine import DeviceEngine
 from yolocl.backends.fpga.engine import FpgaEngine
 from yolocl.backends.interface import Batch, Frame
-from yolocl.backends.reference import ReferenceEngine
+from yolocl.backends.reference import ReferenceEngine, as_tensor
 from yolocl.graph import reference
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import INPUT
 from yolocl.graph.network import Floats
-from yolocl.graph.resize import letterbox_placement, place
+from yolocl.graph.resize import letterbox_placement
 from yolocl.model import Model, runner_of
 from yolocl.plan.roles import layers_behind
 from yolocl.plan.stages import Tensor
@@ -75,10 +75,10 @@ def _check_both_ends(engine: DeviceEngine, image: Floats, tolerance: float) -> l
         pixels = np.random.default_rng(0).integers(0, 256, (*_FRAME_SIZE[::-1], channels), np.uint8)
         batch = [Frame(pixels, letterbox_placement(*_FRAME_SIZE, width, height))]
     outputs = engine.forward(batch)
-    if not isinstance(batch, np.ndarray):
-        want = place(pixels.transpose(2, 0, 1)[::-1] / np.float32(255), batch[0].placement, width, height)
+    if batch is not image:
         (got,) = engine.read([engine.plan.input], 1)
-        errors.append(StageError(0, "resize a frame", relative_error(got[0], want), tolerance))
+        error = relative_error(got, as_tensor(batch, network.input_shape))
+        errors.append(StageError(0, "resize a frame", error, tolerance))
     if network.heads:
         scores = np.sort(decode(network, outputs, _FAINT)["score"])
         thresh = min(0.9 * float(scores[-_BOXES:][0]), 0.25) if len(scores) else _FAINT
