@@ -12,10 +12,10 @@ from yolocl.errors import YoloclError, YoloclWarning
 
 if TYPE_CHECKING:
     from yolocl import compat
-    from yolocl.detections import Detection, Detections
-    from yolocl.loading import load
-    from yolocl.model import Classification, Model
-    from yolocl.pipelines.ray_data import RayDetector
+    from yolocl.api.loading import load
+    from yolocl.api.model import Classification, Model
+    from yolocl.api.ray_data import RayDetector
+    from yolocl.results.detections import Detection, Detections
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,12 +31,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Classification": "model",
-    "Detection": "detections",
-    "Detections": "detections",
-    "Model": "model",
-    "RayDetector": "pipelines.ray_data",
-    "load": "loading",
+    "Classification": "api.model",
+    "Detection": "results.detections",
+    "Detections": "results.detections",
+    "Model": "api.model",
+    "RayDetector": "api.ray_data",
+    "load": "api.loading",
 }
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from torch.optim.lr_scheduler import OneCycleLR
 
-from yolocl.darknet.cfg import read_cfg
-from yolocl.files import write_whole
+from yolocl.formats.darknet.cfg import read_cfg
+from yolocl.util.files import write_whole
 
 from .batches import batches
 from .loss import region_loss

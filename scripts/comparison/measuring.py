@@ -9,13 +9,13 @@ import numpy as np
 
 from comparison.darknet_peer import darknet_ms
 from comparison.race import Call, race
-from yolocl import measure
-from yolocl.loading import open_model
+from yolocl.api.loading import open_model
+from yolocl.api.model import Model, runner_of
 from yolocl.media.images import as_frame, scale_frame
-from yolocl.model import Model, runner_of
-from yolocl.model_files import ModelFiles, locate
-from yolocl.paths import data_folder
 from yolocl.runtime.choice import choose_device
+from yolocl.tools import measure
+from yolocl.util.paths import data_folder
+from yolocl.zoo.locating import ModelFiles, locate
 
 FP32, FP16, MMA, PORTABLE_FP16 = "yolocl fp32", "yolocl fp16", "yolocl fp16, mma.sync", "yolocl fp16, portable"
 END_TO_END = "yolocl fp16, end to end"
@@ -59,7 +59,7 @@ def measure_gpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
 
 def measure_cpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
     from comparison.cpu_peers import cpu_calls, versions
-    from yolocl.export.onnx_model import to_onnx
+    from yolocl.formats.onnx.model import to_onnx
 
     files, device = locate(name, need_weights=False), choose_device("cpu")
     model = open_model(files, size=size, device=device.index, batch=batch)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from comparison.measuring import COMPILED, CUDNN_FP16, CUDNN_FP32, FP16, FP32, Row
-from yolocl.files import write_whole
+from yolocl.util.files import write_whole
 
 # Each ratio's title, yolocl's engine, and the peers of which the fastest counts.
 _RATIOS = {

@@ -12,17 +12,17 @@ from tests.support.devices import device_for, model_of
 from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.processes import run_python
 from tests.support.random_graphs import random_case
-from yolocl.backends.base import Step
+from yolocl.api.model import runner_of
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
 from yolocl.backends.cpu.forms import FORMS, Form
 from yolocl.backends.cpu.machine import Machine
-from yolocl.backends.cpu.roofline import work_of
+from yolocl.engine.kernel_backend import Step
 from yolocl.graph.activations import ACTIVATIONS
-from yolocl.model import runner_of
 from yolocl.plan.planner import make_plan
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
+from yolocl.tools.roofline import work_of
 
 # Three workers on any device: work divides unevenly, and on two cores one worker's share is always taken by others.
 MACHINES = {"avx2": Machine(8, 16, 3), "avx512": Machine(16, 32, 3), "neon": Machine(4, 32, 3)}

@@ -7,8 +7,8 @@ import yolocl
 from tests.support.devices import BACKENDS, device_for
 from tests.support.fpga import FORMATS, forbid_source_builds
 from tests.support.models import assert_identical, conv, picture, write_model, yolo
+from yolocl.api.model import runner_of
 from yolocl.cli.main import main
-from yolocl.model import runner_of
 from yolocl.runtime.bundles import Bundle, read_bundle
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.devices import BACKENDS, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.tilings import frugal_backend
-from yolocl.limits import MAX_BATCH, MAX_LAYER_INPUTS, MAX_SIDE, MAX_WINDOW
+from yolocl.util.limits import MAX_BATCH, MAX_LAYER_INPUTS, MAX_SIDE, MAX_WINDOW
 
 
 def window(size, stride, padding, filters=4):

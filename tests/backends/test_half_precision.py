@@ -13,7 +13,7 @@ from tests.support.tilings import SMALL_TILE, force
 from yolocl.backends.registry import open_backend
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
-from yolocl.verify import relative_error
+from yolocl.tools.verify import relative_error
 
 NETWORK_TOLERANCE = 0.05  # of the largest output: the deepest synthetic networks multiply rounding errors many times
 

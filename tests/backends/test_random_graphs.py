@@ -11,8 +11,8 @@ from tests.support.devices import BACKENDS, model_of
 from tests.support.models import assert_as_reference
 from tests.support.random_graphs import random_case
 from tests.support.tilings import frugal_backend
+from yolocl.api.model import runner_of
 from yolocl.graph.decode import decode
-from yolocl.model import runner_of
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:18").split(":")))
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from yolocl.cli import bench, devices, verify
+from yolocl.cli.commands import bench, devices, verify
 from yolocl.errors import DeviceError
-from yolocl.verify import StageError
+from yolocl.tools.verify import StageError
 from yolocl.zoo.manifest import zoo_models
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import pytest
 
+from yolocl.api.model import Model
 from yolocl.errors import InputError
-from yolocl.model import Model
 
 DETECT = "detect --weights toy.weights"
 

@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 from tests.support.videos import posix_only, records_in, reddish, small_disk
-from yolocl.model import Model
+from yolocl.api.model import Model
 
 DETECT = "detect --weights toy.weights"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from yolocl.paths import data_folder
+from yolocl.util.paths import data_folder
 
 TOY = "--weights toy.weights"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from yolocl.cli import export
+from yolocl.cli.commands import export
 
 
 def test_the_written_model_finds_the_box(yolocl):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from yolocl.cli import info
+from yolocl.cli.commands import info
 from yolocl.cli.main import COMMANDS
-from yolocl.paths import data_folder
+from yolocl.util.paths import data_folder
 
 
 @pytest.mark.parametrize("command", COMMANDS)

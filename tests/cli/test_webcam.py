@@ -19,9 +19,9 @@ from tests.support.videos import (
     wait_until,
     write_video,
 )
+from yolocl.api.model import Model
+from yolocl.live import loop
 from yolocl.media import capture
-from yolocl.model import Model
-from yolocl.pipelines.live import loop
 
 WEBCAM = "webcam --weights toy.weights"
 

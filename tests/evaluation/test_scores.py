@@ -7,12 +7,12 @@ import pytest
 
 import yolocl
 from tests.support.conformance import SHARED, needs_shared
-from yolocl.detections import Detections
 from yolocl.evaluation.datasets import Sample, read_dataset
 from yolocl.evaluation.labels import Labels
 from yolocl.evaluation.predictions import predict
 from yolocl.evaluation.scores import score
-from yolocl.pipelines.sources import Source
+from yolocl.pipeline.sources import Source
+from yolocl.results.detections import Detections
 
 A, B, ELSEWHERE = (0, 0, 32, 32), (64, 64, 96, 96), (0, 100, 20, 120)
 

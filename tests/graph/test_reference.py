@@ -8,7 +8,7 @@ import pytest
 from tests.support.cfg_text import read_layers
 from tests.support.conformance import REPOSITORY
 from tests.support.random_graphs import random_case, random_cfg
-from yolocl.darknet.cfg import read_cfg
+from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.graph import layers, reference, windows
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.cost import flops, parameter_count

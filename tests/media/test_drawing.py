@@ -3,10 +3,10 @@ import sys
 import numpy as np
 import pytest
 
-from yolocl.detections import Detections
 from yolocl.errors import YoloclWarning
 from yolocl.media import lettering
 from yolocl.media.drawing import class_colour, draw_detections
+from yolocl.results.detections import Detections
 
 BACKGROUND = 77
 

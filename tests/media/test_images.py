@@ -12,7 +12,7 @@ from yolocl.errors import InputError
 from yolocl.media import images
 from yolocl.media.headers import find_format
 from yolocl.media.images import as_frame, decode_image
-from yolocl.paths import data_folder
+from yolocl.util.paths import data_folder
 
 SAMPLE = data_folder("samples") / "coffee.jpg"
 BGR = cv2.resize(cv2.imread(str(SAMPLE)), (60, 40), interpolation=cv2.INTER_AREA)

@@ -6,11 +6,11 @@ import pytest
 from tests.support.models import conv
 from tests.support.plans import kinds, plan_of
 from tests.support.random_graphs import write_random_cfg
-from yolocl.darknet.cfg import read_cfg
-from yolocl.paths import data_folder
+from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.plan.planner import make_plan
 from yolocl.plan.stages import Copy
 from yolocl.plan.target import Target
+from yolocl.util.paths import data_folder
 
 TARGETS = {
     "4": Target(4),

@@ -54,7 +54,7 @@ assert len(model.detect(picture())) == count and len(list(stream)) == 8
 def test_a_child_can_drop_a_model_whose_work_is_under_way(tmp_path):
     code = """
 import pyopencl as cl
-from yolocl.model import runner_of
+from yolocl.api.model import runner_of
 
 model = load()
 stream = model.detect_stream([picture()] * 9)

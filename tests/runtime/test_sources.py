@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from yolocl.paths import data_folder
 from yolocl.runtime.sources import program_text
+from yolocl.util.paths import data_folder
 
 KERNELS = data_folder("kernels")
 _NOT_CODE = re.compile(r'"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.devices import backend_named
 from tests.support.models import conv
 from tests.support.plans import plan_of
-from yolocl.backends.base import tuning_key
+from yolocl.engine.kernel_backend import tuning_key
 from yolocl.errors import YoloclWarning
 from yolocl.runtime.tuning import Tuning
 

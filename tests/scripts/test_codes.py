@@ -14,7 +14,7 @@ from scripts.codes.stickers import stick
 from scripts.codes.symbols import Symbol, qr_code
 from tests.support.conformance import SHARED, needs_shared
 from yolocl.cli.main import main
-from yolocl.paths import data_folder
+from yolocl.util.paths import data_folder
 from yolocl.zoo.manifest import zoo_model
 
 SAMPLES = data_folder("samples")

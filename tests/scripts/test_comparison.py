@@ -5,8 +5,8 @@ from comparison import report
 from comparison.darknet_peer import darknet_ms
 from comparison.measuring import FP32, Row
 
-from yolocl.darknet.cfg import read_cfg
-from yolocl.paths import data_folder
+from yolocl.formats.darknet.cfg import read_cfg
+from yolocl.util.paths import data_folder
 
 ROWS = [
     Row("cpu", "Two cores", "small", 416, 1, {FP32: 10.0, "ONNX Runtime": 30.0, "OpenVINO": 20.0}),

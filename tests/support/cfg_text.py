@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from yolocl.darknet.cfg import read_cfg
+from yolocl.formats.darknet.cfg import read_cfg
 
 
 def cfg_text(layers, width=16, height=12, channels=3):

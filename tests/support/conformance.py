@@ -15,12 +15,12 @@ import numpy as np
 import pytest
 
 from tests.support import synth
-from yolocl.darknet.cfg import read_cfg
-from yolocl.darknet.weights import read_weights
 from yolocl.errors import YoloclWarning
+from yolocl.formats.darknet.cfg import read_cfg
+from yolocl.formats.darknet.weights import read_weights
 from yolocl.graph.layers import Detection
 from yolocl.graph.resize import letterbox_placement
-from yolocl.nms import suppress
+from yolocl.results.nms import suppress
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 LAYERS = Path(__file__).resolve().parent / "layers"

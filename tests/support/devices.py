@@ -4,9 +4,9 @@ from functools import cache
 
 import pytest
 
+from yolocl.api.model import Model
 from yolocl.backends.registry import open_backend
-from yolocl.model import Model
-from yolocl.runner import Runner
+from yolocl.pipeline.runner import Runner
 from yolocl.runtime.choice import choose_device
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices

@@ -10,8 +10,8 @@ from tests.support.conformance import REPOSITORY
 from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.design import SOURCE
-from yolocl.calibration import Calibrator
-from yolocl.plan.quantization import Quantization
+from yolocl.quantization.calibration import Calibrator
+from yolocl.quantization.scales import Quantization
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 

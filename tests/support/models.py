@@ -4,10 +4,10 @@ import numpy as np
 
 from tests.support.cfg_text import read_layers, weights_bytes
 from tests.support.conformance import pair_off, rows_of_pixels
-from yolocl.darknet.weights import weights_size
+from yolocl.formats.darknet.weights import weights_size
 from yolocl.graph import reference
 from yolocl.graph.random_weights import random_weights
-from yolocl.verify import TOLERANCES, relative_error
+from yolocl.tools.verify import TOLERANCES, relative_error
 
 
 def conv(filters, size=3, activation="leaky", more=""):

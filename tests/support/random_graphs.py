@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from yolocl.darknet.cfg import read_cfg
+from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.layers import Shape
 from yolocl.graph.random_weights import random_weights

@@ -8,9 +8,9 @@ import time
 import pytest
 
 from tests.support.server import serving
-from yolocl import web
 from yolocl.errors import ModelError, YoloclWarning
-from yolocl.paths import data_folder
+from yolocl.util import web
+from yolocl.util.paths import data_folder
 from yolocl.zoo import download
 from yolocl.zoo.download import download_weights
 from yolocl.zoo.manifest import ZooModel

@@ -1,7 +1,7 @@
 import pytest
 
-from yolocl.darknet.cfg import read_cfg
 from yolocl.errors import ModelError
+from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.graph.cost import parameter_count
 from yolocl.zoo.manifest import zoo_model, zoo_models
 

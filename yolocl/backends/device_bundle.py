@@ -9,15 +9,17 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from yolocl.backends.base import Backend
 from yolocl.backends.registry import open_backend
+from yolocl.engine.kernel_backend import Backend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
-from yolocl.paths import data_folder
 from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, checksum
 from yolocl.runtime.choice import matching_devices
 from yolocl.runtime.context import Context, Rewrite, context_for, device_errors
 from yolocl.runtime.devices import Device, list_devices
-from yolocl.stored import fields_of
+from yolocl.util.paths import data_folder
+from yolocl.util.stored import fields_of
+
+_DECIDING = ("plan", "engine", "backends")  # the packages that decide which programs a model needs
 
 
 class _BundledContext(Context):
@@ -71,7 +73,7 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
 def _release() -> str:
     """A checksum of everything that decides which programs a model needs."""
     package = Path(__file__).resolve().parents[1]
-    sources = [data_folder("kernels").rglob("*.cl"), *((package / name).rglob("*.py") for name in ("plan", "backends"))]
+    sources = [data_folder("kernels").rglob("*.cl"), *((package / name).rglob("*.py") for name in _DECIDING)]
     return checksum(b"".join(path.read_bytes() for paths in sources for path in sorted(paths)))
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from yolocl.backends.base import Backend
 from yolocl.backends.device_bundle import open_device_bundle
 from yolocl.backends.fpga.backend import FpgaBackend, open_from_source
 from yolocl.backends.fpga.bundle import open_bundle
 from yolocl.backends.registry import open_backend
+from yolocl.engine.kernel_backend import Backend
 from yolocl.errors import InputError
 from yolocl.runtime.bundles import read_bundle
 from yolocl.runtime.choice import choose_device

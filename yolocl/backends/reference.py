@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yolocl.backends.interface import Batch, Pending
+from yolocl.engine.interface import Batch, Pending
 from yolocl.graph import reference
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import Shape
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.graph.resize import place
-from yolocl.plan.int8_reference import Int8Reference
-from yolocl.plan.quantization import Quantization
+from yolocl.quantization.reference import Int8Reference
+from yolocl.quantization.scales import Quantization
 
 
 def as_tensor(batch: Batch, shape: Shape) -> Floats:

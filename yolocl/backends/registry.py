@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from functools import cache
 
-from yolocl.backends.base import Backend
+from yolocl.engine.kernel_backend import Backend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
 from yolocl.runtime.context import Context
 

@@ -1,1 +1,1 @@
-"""The command line. Each command is a module with `add_arguments(parser)` and `run(arguments) -> exit status`."""
+"""The command line: it parses arguments and prints. The work is done in the packages below it."""

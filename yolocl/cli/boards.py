@@ -12,8 +12,8 @@ from yolocl.backends.fpga.steps import HostStep
 from yolocl.cli import options
 from yolocl.cli.results import rounded, table
 from yolocl.errors import InputError
-from yolocl.files import write_whole
 from yolocl.graph.network import Network
+from yolocl.util.files import write_whole
 
 Report = tuple[list[str], dict[str, object]]  # lines of text, and fields for the JSON record
 

@@ -8,17 +8,17 @@ from pathlib import Path, PurePath
 
 from tqdm import tqdm
 
-from yolocl.cli.csv_rows import CsvRows
 from yolocl.cli.detection import detection_record
 from yolocl.cli.messages import printable
 from yolocl.cli.results import Results, table
 from yolocl.cli.resuming import log_file
-from yolocl.detections import Detections
-from yolocl.pipelines.logs import START, Mark
-from yolocl.pipelines.pictures import End, Moment, Picture
-from yolocl.pipelines.resume import ResumeRecord
-from yolocl.pipelines.saving import VideoCopy
-from yolocl.pipelines.sources import Source
+from yolocl.outputs.csv_rows import CsvRows
+from yolocl.outputs.logs import START, Mark
+from yolocl.outputs.resume import ResumeRecord
+from yolocl.outputs.saving import VideoCopy
+from yolocl.pipeline.pictures import End, Moment, Picture
+from yolocl.pipeline.sources import Source
+from yolocl.results.detections import Detections
 
 
 class _Video:

@@ -7,14 +7,14 @@ import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from yolocl.api.model import Model
 from yolocl.cli import options
 from yolocl.cli.results import rounded
-from yolocl.detections import Detections
 from yolocl.errors import InputError
-from yolocl.model import Model
-from yolocl.model_files import ModelFiles
-from yolocl.pipelines.detector import Detector, Settings
+from yolocl.pipeline.detector import Detector, Settings
+from yolocl.results.detections import Detections
 from yolocl.runtime.choice import requested_device
+from yolocl.zoo.locating import ModelFiles
 
 _NETWORK_SIZE = (0, 0)  # --tile without a size
 _SMALLEST_TILE = 32

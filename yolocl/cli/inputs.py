@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from yolocl.cli.messages import report_error
 from yolocl.errors import InputError, YoloclError
-from yolocl.pipelines.sources import Source, find_sources
+from yolocl.pipeline.sources import Source, find_sources
 
 
 def add_sources_argument(parser: argparse.ArgumentParser, *, videos: bool = False) -> None:

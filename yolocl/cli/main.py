@@ -14,7 +14,7 @@ from typing import NoReturn
 import yolocl
 from yolocl.cli.messages import messages_on_stderr, printable, report_error
 from yolocl.errors import YoloclError
-from yolocl.passwords import hide_passwords
+from yolocl.util.passwords import hide_passwords
 
 # Only the chosen command's module is imported.
 COMMANDS = {
@@ -86,7 +86,7 @@ def _run_command(words: list[str]) -> int:
         overview.parse_args([name])  # exits, with the help, the version or an error
         overview.error("a command must come first")
     words.remove(name)
-    command = importlib.import_module(f"yolocl.cli.{name}")
+    command = importlib.import_module(f"yolocl.cli.commands.{name}")
     parser = _Parser(prog=f"yolocl {name}", description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)
     if name != "darknet":  # its results have Darknet's forms

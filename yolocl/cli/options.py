@@ -7,11 +7,11 @@ import math
 import re
 from pathlib import Path
 
+from yolocl.api.loading import open_model
+from yolocl.api.model import Model, runner_of
 from yolocl.errors import InputError
-from yolocl.limits import MAX_BATCH
-from yolocl.loading import open_model
-from yolocl.model import Model, runner_of
-from yolocl.model_files import ModelFiles, locate
+from yolocl.util.limits import MAX_BATCH
+from yolocl.zoo.locating import ModelFiles, locate
 from yolocl.zoo.manifest import DEFAULT_MODEL
 
 

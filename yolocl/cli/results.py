@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from yolocl.cli.messages import printable
 from yolocl.errors import InputError
-from yolocl.pipelines.logs import START, Log, Mark, starts_with
+from yolocl.outputs.logs import START, Log, Mark, starts_with
 
 
 class Results:

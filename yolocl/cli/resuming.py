@@ -8,11 +8,11 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from yolocl.model_files import ModelFiles
-from yolocl.pipelines.detector import Detector
-from yolocl.pipelines.resume import ResumeRecord
-from yolocl.pipelines.saving import Wanted
-from yolocl.pipelines.sources import Source
+from yolocl.outputs.resume import ResumeRecord
+from yolocl.outputs.saving import Wanted
+from yolocl.pipeline.detector import Detector
+from yolocl.pipeline.sources import Source
+from yolocl.zoo.locating import ModelFiles
 
 
 def log_file(target: str | None) -> Path | None:

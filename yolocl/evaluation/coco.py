@@ -18,7 +18,7 @@ from yolocl.errors import InputError, YoloclError
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.labels import Labels
 from yolocl.evaluation.scores import Prediction, Scores, score
-from yolocl.pipelines.sources import Source
+from yolocl.pipeline.sources import Source
 
 _STATISTICS = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),

@@ -6,10 +6,10 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolocl.darknet.data import read_data
 from yolocl.errors import InputError, YoloclWarning
 from yolocl.evaluation.labels import NO_LABELS, Labels, find_label_file, read_labels
-from yolocl.pipelines.sources import OnError, Source, find_sources, read_list
+from yolocl.formats.darknet.data import read_data
+from yolocl.pipeline.sources import OnError, Source, find_sources, read_list
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.darknet.files import excerpt, read_lines
 from yolocl.errors import InputError
+from yolocl.formats.darknet.files import excerpt, read_lines
 
 _MAX_BYTES = 16 << 20
 _LARGEST_FRACTION = 2.0  # a box may overhang the image, but more than this is in pixels

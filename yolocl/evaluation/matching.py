@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.detections import Detections
 from yolocl.evaluation.labels import Labels
+from yolocl.results.detections import Detections
 
 
 class Matches(NamedTuple):

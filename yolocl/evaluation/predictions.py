@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from yolocl.api.model import Model, runner_of
 from yolocl.errors import InputError
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.scores import Prediction
 from yolocl.media.images import Frame, decode_image
-from yolocl.model import Model, runner_of
-from yolocl.pipelines.sources import OnError
+from yolocl.pipeline.sources import OnError
 
 
 class Thresholds(NamedTuple):

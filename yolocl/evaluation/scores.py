@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.detections import Detections
 from yolocl.errors import InputError
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.matching import Matches, match
+from yolocl.results.detections import Detections
 
 MAX_POINTS = 100_001
 

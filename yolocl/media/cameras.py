@@ -15,7 +15,7 @@ from yolocl.errors import InputError, YoloclWarning
 from yolocl.media.capture import open_address, open_file, quiet_opencv
 from yolocl.media.images import Frame
 from yolocl.media.video_reader import frame_count, frame_rate, timed_frames
-from yolocl.passwords import hide_passwords
+from yolocl.util.passwords import hide_passwords
 
 _STREAM = re.compile(r"(rtsps?|rtmps?|https?)://", re.IGNORECASE)
 

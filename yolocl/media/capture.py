@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from yolocl.errors import InputError
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 OPEN_SECONDS = 10.0
 STALL_SECONDS = 5.0

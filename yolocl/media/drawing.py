@@ -16,7 +16,7 @@ from yolocl.media.images import Frame, as_frame
 from yolocl.media.lettering import Font, font_for, opencv_font
 
 if TYPE_CHECKING:
-    from yolocl.detections import Detections
+    from yolocl.results.detections import Detections
 
 Colour = tuple[int, int, int]  # blue, green, red
 

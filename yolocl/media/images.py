@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.errors import InputError
-from yolocl.limits import MAX_PIXELS
 from yolocl.media.headers import FORMATS, SIGNATURE_BYTES, Format, Header, describe_other, find_format
-from yolocl.media.opencv import opencv
-from yolocl.passwords import hide_passwords
+from yolocl.util.limits import MAX_PIXELS
+from yolocl.util.opencv import opencv
+from yolocl.util.passwords import hide_passwords
 
 Frame = NDArray[np.uint8]
 Image = str | os.PathLike[str] | NDArray[Any]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 Mask = NDArray[np.uint8]  # [height, width]; 255 is ink
 Font = Callable[[str, int], Mask]  # from a text and the height of its line

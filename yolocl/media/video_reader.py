@@ -11,7 +11,7 @@ from typing import Any
 from yolocl.errors import InputError
 from yolocl.media.capture import open_address, open_file
 from yolocl.media.images import Frame
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 _USUAL_RATE = 25.0  # for a source that states none, or an absurd one
 _MOST_BAD_FRAMES = 300  # in a row. OpenCV reports a frame that it cannot decode just as it reports the end

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from yolocl.media.images import Frame
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 _LARGEST = (1280, 800)  # at first; the user may resize a window
 

@@ -6,8 +6,8 @@ import hashlib
 import logging
 from pathlib import Path
 
-from yolocl.files import write_whole
-from yolocl.paths import home
+from yolocl.util.files import write_whole
+from yolocl.util.paths import home
 
 _MAGIC = b"yolocl program 1\n"  # the number is the format's version
 

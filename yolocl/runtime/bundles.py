@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from yolocl.errors import InputError
-from yolocl.files import write_whole
-from yolocl.stored import fields_of, header, read_stored
+from yolocl.util.files import write_whole
+from yolocl.util.stored import fields_of, header, read_stored
 
 VERSION = 1
 MANIFEST = "bundle.json"

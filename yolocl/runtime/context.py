@@ -18,8 +18,8 @@ from yolocl.runtime.binaries import cache_path, load_binary, store_binary
 from yolocl.runtime.devices import Device
 from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
-from yolocl.runtime.pinning import pin_driver_threads
 from yolocl.runtime.sources import Macros, program_text
+from yolocl.runtime.workarounds.pinning import pin_driver_threads
 
 Rewrite = Callable[[bytes], bytes]
 

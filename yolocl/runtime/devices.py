@@ -9,8 +9,8 @@ import pyopencl as cl
 
 from yolocl.runtime.drivers import register_pip_runtimes
 from yolocl.runtime.forks import check_process
-from yolocl.runtime.pinning import noting_driver_threads
-from yolocl.runtime.pocl_cache import provide_pocl_cache
+from yolocl.runtime.workarounds.pinning import noting_driver_threads
+from yolocl.runtime.workarounds.pocl_cache import provide_pocl_cache
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from yolocl.errors import DeviceError
 from yolocl.runtime.devices import Device
-from yolocl.runtime.invokers import share_invokers
+from yolocl.runtime.workarounds.invokers import share_invokers
 
 Grid = tuple[int, ...]
 

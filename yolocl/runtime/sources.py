@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from yolocl.paths import data_folder
+from yolocl.util.paths import data_folder
 
 Macros = Mapping[str, int | str]
 

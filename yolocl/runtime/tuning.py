@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from yolocl.errors import YoloclWarning
-from yolocl.files import write_whole
-from yolocl.paths import data_folder, home
+from yolocl.util.files import write_whole
+from yolocl.util.paths import data_folder, home
 
 VERSION = 1
 

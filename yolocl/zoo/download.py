@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from yolocl import web
 from yolocl.errors import ModelError, YoloclWarning
+from yolocl.util import web
 from yolocl.zoo.lock import exclusive
 from yolocl.zoo.manifest import ZooModel
 

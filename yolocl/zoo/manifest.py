@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yolocl.errors import ModelError
-from yolocl.paths import data_folder, home
+from yolocl.util.paths import data_folder, home
 
 DEFAULT_MODEL = "yolov4-tiny"
 

@@ -9,16 +9,16 @@ from tests.support.conformance import cases
 from tests.support.fpga import calibrated, circuit
 from tests.support.models import DETECTOR, POOL, case_of, conv, picture
 from tests.support.random_graphs import random_case
-from yolocl import measure
+from yolocl.api.model import Model
 from yolocl.backends.fpga import engine as fpga_engine
 from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.design import SOURCE
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.errors import DeviceError
-from yolocl.model import Model
-from yolocl.runner import Runner
-from yolocl.verify import TOLERANCES, relative_error, verify
+from yolocl.pipeline.runner import Runner
+from yolocl.tools import measure
+from yolocl.tools.verify import TOLERANCES, relative_error, verify
 
 pytestmark = pytest.mark.usefixtures("emulator")
 

@@ -10,7 +10,7 @@ from tests.support.models import conv
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.estimate import estimate
 from yolocl.cli.main import main
-from yolocl.darknet.cfg import read_cfg
+from yolocl.formats.darknet.cfg import read_cfg
 
 BOARD = find_board("DE5-Net")
 DESIGN = BOARD.design("int8", 16, 16)

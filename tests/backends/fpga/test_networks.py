@@ -9,8 +9,8 @@ from tests.support.conformance import REPOSITORY, SHARED, Case, needs_shared
 from tests.support.fpga import emulator_device, forbid_source_builds
 from tests.support.models import assert_identical
 from tests.support.official import yolov4_tiny_weights
+from yolocl.api.model import runner_of
 from yolocl.cli.main import main
-from yolocl.model import runner_of
 
 pytestmark = [needs_shared, pytest.mark.usefixtures("emulator")]
 

@@ -6,7 +6,7 @@ from tests.support.models import POOL, conv
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.steps import Gather, HostStep
 from yolocl.backends.fpga.sweep import PastLimits, checked_steps
-from yolocl.darknet.cfg import read_cfg
+from yolocl.formats.darknet.cfg import read_cfg
 
 DESIGN = find_board("DE5-Net").design("int8")
 

@@ -10,13 +10,13 @@ from tests.support.models import POOL, assert_as_reference, assert_same_boxes, c
 from tests.support.tilings import SMALL_TILE, force
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.gpu.tiling import Tiling
-from yolocl.darknet.cfg import read_cfg
 from yolocl.errors import DeviceError
-from yolocl.paths import data_folder
+from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.plan.planner import make_plan
 from yolocl.plan.stages import Conv
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Kernel, Launch
+from yolocl.util.paths import data_folder
 
 LAYERS = conv(16) + POOL + conv(16) + "[maxpool] size=3 stride=1" + yolo(3)
 

@@ -10,8 +10,8 @@ from tests.support.models import POOL, assert_as_reference, assert_same_boxes, c
 from tests.support.processes import output_of, start_python
 from tests.support.random_graphs import random_case
 from tests.support.tensor_cores import NVIDIA_BACKENDS, SHORTCUT, force_tile, half_backend
+from yolocl.api.model import runner_of
 from yolocl.backends.nvidia.families import Mma, Wgmma
-from yolocl.model import runner_of
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:12").split(":")))
 

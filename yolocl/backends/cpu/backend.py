@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from yolocl.backends.base import Backend, Step
 from yolocl.backends.cpu import direct, winograd
 from yolocl.backends.cpu.choices import DIRECT, rank_choices
 from yolocl.backends.cpu.depthwise import add_depthwise
 from yolocl.backends.cpu.joining import Joiner
 from yolocl.backends.cpu.machine import Machine, spread_pitch
 from yolocl.backends.cpu.tasks import Kind, TaskList
-from yolocl.backends.workspace import Workspace, window_fields
+from yolocl.engine.kernel_backend import Backend, Step
+from yolocl.engine.workspace import Workspace, window_fields
 from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
 from yolocl.plan.target import Target
 from yolocl.runtime.context import Context

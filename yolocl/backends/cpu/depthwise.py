@@ -10,7 +10,7 @@ from yolocl.backends.cpu.direct import store_weights
 from yolocl.backends.cpu.machine import CACHE_LINE
 from yolocl.backends.cpu.packing import padded
 from yolocl.backends.cpu.tasks import Fields, Kind, TaskList, activation_fields, result_fields
-from yolocl.backends.workspace import window_fields
+from yolocl.engine.workspace import window_fields
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv, Depthwise, Stage
 from yolocl.plan.target import round_up

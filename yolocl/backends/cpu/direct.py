@@ -8,7 +8,7 @@ from typing import NamedTuple
 from yolocl.backends.cpu.machine import CACHE_LINE, Machine
 from yolocl.backends.cpu.packing import pack, padded
 from yolocl.backends.cpu.tasks import Kind, TaskList, result_fields
-from yolocl.backends.workspace import window_fields
+from yolocl.engine.workspace import window_fields
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import NARROW_SPAN, round_up

@@ -11,13 +11,13 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.backends.cpu.machine import CACHE_LINE, Machine
-from yolocl.backends.workspace import LARGEST_INDEX, Workspace
+from yolocl.engine.workspace import LARGEST_INDEX, Workspace
 from yolocl.errors import DeviceError
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import SLOPES, Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch
-from yolocl.runtime.pages import prefer_huge_pages
+from yolocl.runtime.workarounds.pages import prefer_huge_pages
 
 Fields = Sequence["int | float | Fields"]  # a struct of the kernel
 

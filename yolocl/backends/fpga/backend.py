@@ -19,7 +19,7 @@ from yolocl.errors import DeviceError
 from yolocl.graph.layers import INPUT, Convolution, Pool, Shape, Window
 from yolocl.graph.network import Network, Weights
 from yolocl.graph.random_weights import random_weights
-from yolocl.plan.quantization import Quantization, measured_maps
+from yolocl.quantization.scales import Quantization, measured_maps
 from yolocl.runtime.context import Context, context_for, device_errors
 from yolocl.runtime.devices import Device
 from yolocl.runtime.forks import keep_after_fork

@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from yolocl import arguments
 from yolocl.backends.fpga.design import PRECISIONS, Design, check_precision
 from yolocl.errors import InputError
-from yolocl.paths import data_folder
-from yolocl.stored import fields_of, read_stored
+from yolocl.util import arguments
+from yolocl.util.paths import data_folder
+from yolocl.util.stored import fields_of, read_stored
 
 VERSION = 1
 EMULATOR = "emulator"

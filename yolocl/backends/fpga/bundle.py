@@ -20,7 +20,7 @@ from yolocl.runtime.context import context_for, device_errors
 from yolocl.runtime.devices import Device, list_devices
 from yolocl.runtime.drivers import FPGA_HINT
 from yolocl.runtime.sources import program_text
-from yolocl.stored import fields_of
+from yolocl.util.stored import fields_of
 
 TEXT, SCRIPT, BINARY = "pipeline.cl", "build.sh", "pipeline.aocx"
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from yolocl import arguments
 from yolocl.errors import InputError
+from yolocl.util import arguments
 
 SOURCE = "fpga/pipeline.cl"
 # A binary takes hours to make and outlives releases. Raise this only if a kernel's arguments or a layout change.

@@ -14,16 +14,16 @@ from yolocl.backends.fpga.packing import gather_table, pack_filters
 from yolocl.backends.fpga.schedule import make_schedule
 from yolocl.backends.fpga.steps import Gather, HostStep, Pass, Step
 from yolocl.backends.fpga.sweep import Sweep
-from yolocl.backends.interface import Batch, Pending
 from yolocl.backends.reference import as_tensor
+from yolocl.engine.interface import Batch, Pending
 from yolocl.errors import DeviceError
 from yolocl.graph import reference
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import INPUT
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.plan.quantization import Quantization, map_name
 from yolocl.plan.stages import Tensor
+from yolocl.quantization.scales import Quantization, map_name
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from yolocl.backends.fpga.steps import Gather
 from yolocl.backends.fpga.sweep import Sweep
 from yolocl.graph.network import Network, Weights
-from yolocl.plan.quantization import Quantization
-from yolocl.plan.roles import filters_of
 from yolocl.plan.stages import Tensor
+from yolocl.quantization.roles import filters_of
+from yolocl.quantization.scales import Quantization
 
 
 def pack_filters(

@@ -16,10 +16,10 @@ from yolocl.graph import layers, reference
 from yolocl.graph.layers import INPUT, Layer, Shape, Window
 from yolocl.graph.network import Network
 from yolocl.plan.memory import allocate
-from yolocl.plan.quantization import map_name, sums_name
-from yolocl.plan.roles import Sums, layers_behind, role_of, shortcut_operand, sums_of
 from yolocl.plan.stages import Tensor
 from yolocl.plan.target import Target, round_up
+from yolocl.quantization.roles import Sums, layers_behind, role_of, shortcut_operand, sums_of
+from yolocl.quantization.scales import map_name, sums_name
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from yolocl.graph.layers import Shape, Window
-from yolocl.plan.roles import Sums
 from yolocl.plan.stages import Stage, Tensor, describe, describe_window
+from yolocl.quantization.roles import Sums
 
 POINT = Window((1, 1))
 

@@ -7,8 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pyopencl as cl
 
-from yolocl.backends import winograd
-from yolocl.backends.base import Backend
 from yolocl.backends.gpu.tiling import (
     TILE_SPEEDS,
     VECTOR,
@@ -20,7 +18,9 @@ from yolocl.backends.gpu.tiling import (
     rank_tilings,
     winograd_tiles,
 )
-from yolocl.backends.workspace import Workspace, activation_settings, window_fields
+from yolocl.engine import winograd
+from yolocl.engine.kernel_backend import Backend
+from yolocl.engine.workspace import Workspace, activation_settings, window_fields
 from yolocl.graph.layers import Window
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv

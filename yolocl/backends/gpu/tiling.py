@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from yolocl.backends import winograd
-from yolocl.backends.workspace import LARGEST_INDEX
+from yolocl.engine import winograd
+from yolocl.engine.workspace import LARGEST_INDEX
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.devices import Device

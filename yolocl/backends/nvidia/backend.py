@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import ClassVar
 
-from yolocl.backends.base import Step
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.nvidia import stem
 from yolocl.backends.nvidia.families import Family, Mma, Wgmma
 from yolocl.backends.nvidia.persistent import PersistentLaunch
 from yolocl.backends.nvidia.ranking import rank_tilings
 from yolocl.backends.nvidia.stage_table import CHUNK, LARGEST_WINDOW, Tiling
-from yolocl.backends.workspace import Workspace
+from yolocl.engine.kernel_backend import Step
+from yolocl.engine.workspace import Workspace
 from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import NARROW_SPAN, Target
 from yolocl.runtime.context import Context

@@ -18,7 +18,7 @@ from yolocl.backends.nvidia.stage_table import (
     steps_of,
     weight_matrix,
 )
-from yolocl.backends.workspace import Workspace
+from yolocl.engine.workspace import Workspace
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from yolocl.backends.base import Backend
-from yolocl.backends.engine import DeviceEngine
+from yolocl.engine.device_engine import DeviceEngine
+from yolocl.engine.kernel_backend import Backend
 from yolocl.errors import DeviceError
 from yolocl.graph import reference
 from yolocl.graph.layers import Convolution, Shape, Window

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from yolocl.backends.nvidia.stage_table import Placing, Tiling, activation_bits, padded_filters, stage_fields
-from yolocl.backends.workspace import Workspace
+from yolocl.engine.workspace import Workspace
 from yolocl.plan.stages import Conv
 from yolocl.runtime.launch import Launch
 

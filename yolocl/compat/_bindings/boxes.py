@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolocl import arguments
-from yolocl.boxes import BoxSettings, to_detections
+from yolocl.api.model import Model, runner_of
 from yolocl.compat._bindings.images import IMAGE, view
 from yolocl.compat._bindings.networks import Network, latest_outputs, model_of
 from yolocl.compat._bindings.reports import Report
@@ -18,9 +17,10 @@ from yolocl.graph.decode import decode
 from yolocl.graph.heads import yolo_fields
 from yolocl.graph.layers import Detection, Head, Region, Yolo
 from yolocl.graph.network import Floats
-from yolocl.limits import MAX_BATCH, MAX_PIXELS
-from yolocl.model import Model, runner_of
-from yolocl.nms import suppress
+from yolocl.results.boxes import BoxSettings, to_detections
+from yolocl.results.nms import suppress
+from yolocl.util import arguments
+from yolocl.util.limits import MAX_BATCH, MAX_PIXELS
 
 
 @dataclass

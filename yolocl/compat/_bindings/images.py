@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from yolocl import arguments
 from yolocl.errors import InputError
 from yolocl.graph import resize
 from yolocl.graph.network import Floats
-from yolocl.limits import MAX_CHANNELS, MAX_PIXELS, MAX_TENSOR_SIZE
 from yolocl.media.images import as_frame
+from yolocl.util import arguments
+from yolocl.util.limits import MAX_CHANNELS, MAX_PIXELS, MAX_TENSOR_SIZE
 
 FloatPointer = ctypes.POINTER(ctypes.c_float)
 

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolocl import arguments
+from yolocl.api.loading import load
+from yolocl.api.model import Model, runner_of
 from yolocl.compat._bindings.images import IMAGE, stretched, view
 from yolocl.compat._bindings.reports import Colours, Report, class_colors, decode_detection
 from yolocl.compat._devices import numbered_gpu
-from yolocl.darknet.data import read_data
-from yolocl.darknet.names import read_names
 from yolocl.errors import InputError, ModelError
+from yolocl.formats.darknet.data import read_data
+from yolocl.formats.darknet.names import read_names
 from yolocl.graph import reference, resize
 from yolocl.graph.layers import Head
 from yolocl.graph.network import Floats
-from yolocl.loading import load
-from yolocl.model import Model, runner_of
+from yolocl.util import arguments
 
 FileName = bytes | str | os.PathLike[str]
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 _Confidence = TypeVar("_Confidence")
 Report = tuple[str, _Confidence, tuple[float, ...]]  # the box is centre x, centre y, width and height

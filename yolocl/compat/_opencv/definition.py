@@ -11,21 +11,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from yolocl.api.model import Model
 from yolocl.backends.registry import open_backend
 from yolocl.compat._opencv.layers import split_layers
 from yolocl.compat._opencv.rows import read_cutoffs
-from yolocl.darknet.cfg import Cfg, read_cfg
-from yolocl.darknet.files import read_lines
-from yolocl.darknet.lexer import split_sections
-from yolocl.darknet.sections import Source
-from yolocl.darknet.weights import read_weights
 from yolocl.errors import InputError, YoloclError, YoloclWarning
+from yolocl.formats.darknet.cfg import Cfg, read_cfg
+from yolocl.formats.darknet.files import read_lines
+from yolocl.formats.darknet.lexer import split_sections
+from yolocl.formats.darknet.sections import Source
+from yolocl.formats.darknet.weights import read_weights
 from yolocl.graph.network import BATCH_NORM_EPSILON, Parameters
-from yolocl.limits import MAX_CFG_BYTES
-from yolocl.model import Model
-from yolocl.runner import Runner
+from yolocl.pipeline.runner import Runner
 from yolocl.runtime.choice import choose_device, requested_device
 from yolocl.runtime.context import context_for, device_errors
+from yolocl.util.limits import MAX_CFG_BYTES
 
 _OPENCV_EPSILON = 1e-6
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl import arguments
 from yolocl.compat._opencv.net import Net, forward_without_nms, input_size
 from yolocl.compat._opencv.originals import original
 from yolocl.compat._opencv.readers import read_if_darknet
 from yolocl.errors import InputError
 from yolocl.graph.network import Floats
-from yolocl.limits import MAX_SIDE
+from yolocl.util import arguments
+from yolocl.util.limits import MAX_SIDE
 
 _FAR = 2.0**30  # pixels; keeps an infinite box within an integer
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from yolocl.darknet.cfg import Cfg
 from yolocl.errors import ModelError
+from yolocl.formats.darknet.cfg import Cfg
 from yolocl.graph import layers as graph
 
 # By section: the start of the name, and the type.

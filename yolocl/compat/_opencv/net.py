@@ -17,7 +17,7 @@ from yolocl.compat._opencv.session import Session
 from yolocl.errors import InputError
 from yolocl.graph import layers as graph
 from yolocl.graph.network import Floats
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 
 class Net:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 DROPPED_CONSTANTS = {"DNN_BACKEND_HALIDE": 1}  # gone from OpenCV 5, but many scripts list every backend
 

@@ -2,7 +2,7 @@
 
 from yolocl.compat import dnn
 from yolocl.compat._opencv.originals import DROPPED_CONSTANTS, original_names
-from yolocl.media.opencv import opencv
+from yolocl.util.opencv import opencv
 
 
 def patch_opencv() -> None:

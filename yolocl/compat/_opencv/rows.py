@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolocl.darknet.sections import Section
+from yolocl.formats.darknet.sections import Section
 from yolocl.graph.activations import logistic
 from yolocl.graph.heads import softmax
 from yolocl.graph.layers import Region, Shape, Yolo
 from yolocl.graph.network import Floats
-from yolocl.nms import suppress
+from yolocl.results.nms import suppress
 
 _REGION_NMS = 0.4
 

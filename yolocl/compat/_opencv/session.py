@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from numbers import Integral
 
+from yolocl.api.model import Model
 from yolocl.compat._devices import device_of_kind
 from yolocl.compat._opencv.definition import Build, Definition
 from yolocl.errors import InputError
 from yolocl.graph.network import Floats
-from yolocl.model import Model
 
 _MODELS_KEPT = 3  # each holds the weights on the device
 _LARGEST_BATCH = 16  # a larger blob runs in parts

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.detections import Detections
 from yolocl.graph.layers import Head
-from yolocl.nms import suppress
+from yolocl.results.detections import Detections
+from yolocl.results.nms import suppress
 
 _HIDDEN = "dont_show"  # the start of the name of a class that is not reported
 

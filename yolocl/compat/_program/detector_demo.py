@@ -11,22 +11,22 @@ from pathlib import Path
 
 import numpy as np
 
+from yolocl.api.model import Model
 from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
 from yolocl.compat._program.frame_log import FrameLog
 from yolocl.compat._program.job import NMS, Job
 from yolocl.compat._program.screen import has_screen
-from yolocl.detections import Detections
 from yolocl.errors import InputError
-from yolocl.files import write_whole
+from yolocl.live.feed import Feed
+from yolocl.live.loop import LiveLoop
 from yolocl.media.cameras import Camera, Mode
 from yolocl.media.drawing import draw_detections
 from yolocl.media.images import Frame, encode_image
 from yolocl.media.video_writer import VideoWriter
 from yolocl.media.window import Windows
-from yolocl.model import Model
-from yolocl.pipelines.detector import Detector, Settings
-from yolocl.pipelines.live.feed import Feed
-from yolocl.pipelines.live.loop import LiveLoop
+from yolocl.pipeline.detector import Detector, Settings
+from yolocl.results.detections import Detections
+from yolocl.util.files import write_whole
 
 _QUIT_KEYS = ("\x1b", "q")
 _POLL_SECONDS = 0.05

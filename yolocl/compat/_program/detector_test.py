@@ -14,13 +14,13 @@ from yolocl.compat._program.frame_log import FrameLog
 from yolocl.compat._program.job import NMS, Job, head_lines
 from yolocl.compat._program.prompts import image_names, timed
 from yolocl.compat._program.screen import has_screen
-from yolocl.darknet.files import warn
 from yolocl.errors import InputError
 from yolocl.evaluation.labels import label_path
-from yolocl.files import write_whole
+from yolocl.formats.darknet.files import warn
 from yolocl.media.drawing import draw_detections
 from yolocl.media.images import Frame, as_frame, encode_image, writable_suffix
 from yolocl.media.window import Windows
+from yolocl.util.files import write_whole
 
 _PICTURE = Path("predictions.jpg")
 _KEY_POLL_MS = 50

@@ -11,14 +11,14 @@ from tqdm import tqdm
 
 from yolocl.compat._program.boxes import survivors
 from yolocl.compat._program.job import Job, head_lines
-from yolocl.darknet.files import warn
-from yolocl.detections import Detections
 from yolocl.errors import InputError
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.labels import NO_LABELS
 from yolocl.evaluation.predictions import DARKNET_VALID, predict
-from yolocl.files import write_whole
-from yolocl.pipelines.sources import read_list
+from yolocl.formats.darknet.files import warn
+from yolocl.pipeline.sources import read_list
+from yolocl.results.detections import Detections
+from yolocl.util.files import write_whole
 
 _COCO_CATEGORIES = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 _OTHER_FORMS = ("bdd", "kitti", "imagenet")

@@ -10,7 +10,7 @@ from pathlib import Path
 from yolocl.compat._program.boxes import Box, Score
 from yolocl.errors import InputError
 from yolocl.media.headers import SIGNATURE_BYTES, find_format
-from yolocl.pipelines.logs import Log
+from yolocl.outputs.logs import Log
 
 
 class FrameLog:

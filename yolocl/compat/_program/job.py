@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from yolocl.api.loading import open_model
+from yolocl.api.model import Model, runner_of
 from yolocl.compat._devices import numbered_gpu
-from yolocl.darknet.cfg import read_cfg
-from yolocl.darknet.data import read_data
 from yolocl.errors import InputError, YoloclError
+from yolocl.formats.darknet.cfg import read_cfg
+from yolocl.formats.darknet.data import read_data
 from yolocl.graph.layers import Head, Region, Yolo
-from yolocl.loading import open_model
-from yolocl.model import Model, runner_of
-from yolocl.model_files import ModelFiles
+from yolocl.zoo.locating import ModelFiles
 from yolocl.zoo.manifest import DEFAULT_MODEL, zoo_model
 
 NMS = 0.45

@@ -1,6 +1,6 @@
 """The window of `test` and `demo`, which a machine without a screen does without."""
 
-from yolocl.darknet.files import warn
+from yolocl.formats.darknet.files import warn
 from yolocl.media.window import why_no_window
 
 

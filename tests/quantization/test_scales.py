@@ -1,0 +1,56 @@
+"""The int8 arithmetic, in NumPy."""
+
+import numpy as np
+import pytest
+
+from tests.support.cfg_text import read_layers
+from tests.support.fpga import calibrated
+from tests.support.models import POOL, case_of, conv
+from yolocl.backends.reference import ReferenceEngine
+from yolocl.graph import reference
+from yolocl.graph.network import Parameters
+from yolocl.quantization.roles import sums_of
+from yolocl.quantization.scales import Quantization
+from yolocl.tools.verify import relative_error
+
+
+def in_int8(network, weights, quantization, x):
+    return ReferenceEngine(network, weights, network.outputs, quantization).forward(x)[0]
+
+
+def one_filter_each(folder, kernel, bias, activation):
+    """One input channel, where a step of the input and of the output is 1."""
+    network = read_layers(folder, conv(len(kernel), 1, activation), width=5, height=1, channels=1).network
+    weights = {0: Parameters(np.float32(kernel).reshape(-1, 1, 1, 1), np.float32(bias))}
+    ranges = {"input": np.float32([127]), "0": np.full(len(kernel), 127, np.float32)}
+    return network, weights, Quantization(network, weights, ranges)
+
+
+def test_results_round_half_up_and_saturate(tmp_path):
+    network, weights, quantization = one_filter_each(tmp_path, [127 / 128, 127], [0, 0], "linear")
+    got = in_int8(network, weights, quantization, np.float32([64, -64, 1.4, 500, np.nan]).reshape(1, 1, 1, 5))
+    assert got.reshape(2, 5).tolist() == [[64, -63, 1, 126, 0], [127, -127, 127, 127, 0]]
+
+
+def test_each_filter_has_its_own_scale_and_a_dead_one_keeps_its_bias(tmp_path):
+    network, weights, quantization = one_filter_each(tmp_path, [1, -0.02, 1e-20, 0], [0, 0, 50, 0], "leaky")
+    layer = network.layers[0]
+    assert quantization.filters(layer, sums_of(network, layer)).kernel.ravel().tolist() == [127, -127, 0, 0]
+    got = in_int8(network, weights, quantization, np.full((1, 1, 1, 5), -100, np.float32))
+    assert got[0, :, 0, 0].tolist() == [-10, 2, 50, 0]
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        conv(8) + POOL + conv(8, more="groups=2 batch_normalize=1"),
+        conv(8) + "[upsample] stride=1 scale=30 [route] layers=-1,-2" + conv(4),
+        conv(8) + "[upsample] stride=1 scale=3 [route] layers=-1,-2 [reorg] stride=2",
+        conv(8) + conv(4) + "[shortcut] from=-2 activation=leaky",
+        conv(8, activation="mish") + "[avgpool] [connected] output=6 activation=linear [softmax]",
+    ],
+)
+def test_it_stays_near_float32(layers, tmp_path):
+    network, weights, x = case_of(tmp_path, layers, batch=2)
+    got = in_int8(network, weights, calibrated(network, weights, x), x)
+    assert 0 < relative_error(got, reference.run(network, weights, x, network.outputs)[0]) < 0.03

@@ -1,0 +1,106 @@
+"""`yolocl bench`: how long a batch takes, and how much that varies."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from yolocl.api.model import Model
+from yolocl.cli import options
+from yolocl.cli.messages import note
+from yolocl.cli.results import Results, table
+from yolocl.media.images import Frame, as_frame, scale_frame
+from yolocl.tools import measure
+from yolocl.util.paths import data_folder
+
+FRAME_SIZE = (1280, 720)
+
+_WARM_UP_CALLS = 20
+_WARM_UP_SECONDS = 2.0  # ends the warm-up of a slow model early
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--iterations", metavar="N", type=options.positive, default=1000, help="batches to time (default: 1000)")
+    add("--image", metavar="FILE", type=Path, help="the frame, which is scaled to 1280x720 (default: a sample)")
+    add("--profile", action="store_true", help="also give the time and GFLOPS of each stage")
+    options.add_model_options(parser, batch_sweep=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    photograph = as_frame(arguments.image or data_folder("samples") / "coffee.jpg", 3)
+    files = options.locate_model(arguments, need_weights=False)
+    if files.weights is None:
+        note(f"{files.name} runs with random weights: the network's time holds, but do not quote the end-to-end time")
+    with Results(arguments.json) as results:
+        for batch in arguments.batch:
+            with options.load_model(files, arguments, batch) as model:
+                frame = as_frame(scale_frame(photograph, *FRAME_SIZE), options.image_channels(model))
+                record = options.model_fields(model) | {"weights": "trained" if files.weights else "random"}
+                record |= _time_model(model, frame, arguments.iterations, results)
+                if arguments.profile:
+                    record["profile"] = _profile(model, frame, results)
+                results.record(record)
+    return 0
+
+
+def summarise(milliseconds: list[float]) -> dict[str, float]:
+    p50, p90, p99 = np.percentile(milliseconds, [50, 90, 99]).tolist()
+    stdev = statistics.stdev(milliseconds) if len(milliseconds) > 1 else 0.0
+    figures = {"min": min(milliseconds), "mean": statistics.fmean(milliseconds), "stdev": stdev}
+    figures |= {"p50": p50, "p90": p90, "p99": p99, "max": max(milliseconds)}
+    return {name: round(value, 4) for name, value in figures.items()}
+
+
+def _time_model(model: Model, frame: Frame, iterations: int, results: Results) -> dict[str, object]:
+    network = summarise(_time_calls(measure.network_call(model, frame), iterations, "network"))
+    end_to_end = summarise(_time_calls(measure.end_to_end_call(model, frame), iterations, "end to end"))
+
+    def fps(figures: dict[str, float]) -> float:
+        return round(model.batch * 1000 / figures["mean"], 3)
+
+    rows = [
+        (name, *(f"{value:.3f}" for value in figures.values()), f"{fps(figures):.1f}")
+        for name, figures in (("network", network), ("end to end", end_to_end))
+    ]
+    results.text(
+        f"{options.describe_model(model)}: batch {model.batch}, {iterations} iterations",
+        *table(("ms per batch", *network, "images/s"), rows, "<" + ">" * 8, indent="  "),
+    )
+    return {"iterations": iterations, "fps": fps(end_to_end), "network_ms": network, "end_to_end_ms": end_to_end}
+
+
+def _time_calls(call: Callable[[], object], iterations: int, title: str) -> list[float]:
+    call()  # the first may build kernels
+    deadline = time.perf_counter() + _WARM_UP_SECONDS
+    for _ in range(_WARM_UP_CALLS):
+        call()
+        if time.perf_counter() > deadline:
+            break
+    milliseconds = []
+    for _ in tqdm(range(iterations), desc=title, unit="batch", leave=False, disable=None):
+        start = time.perf_counter()
+        call()
+        milliseconds.append((time.perf_counter() - start) * 1000)
+    return milliseconds
+
+
+def _profile(model: Model, frame: Frame, results: Results) -> list[dict[str, object]]:
+    steps = measure.profile(model, frame)
+    total = sum(step.ms for step in steps) or 1.0
+    rates = [step.flops / step.ms / 1e6 if step.ms else 0.0 for step in steps]
+    rows = [
+        (step.label, f"{step.ms:.3f}", f"{step.ms / total:.1%}", f"{rate:.1f}" if rate else "")
+        for step, rate in zip(steps, rates, strict=True)
+    ]
+    results.text("", *table(("stage", "ms", "share", "GFLOPS"), rows, "<>>>", indent="  "))
+    return [
+        {"stage": step.label, "ms": round(step.ms, 4), "flops": step.flops, "gflops": round(rate, 2)}
+        for step, rate in zip(steps, rates, strict=True)
+    ]

@@ -1,0 +1,157 @@
+"""Runs a network on an OpenCL device: upload, resize, the backend's steps, decode."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from yolocl.engine.decoding import CandidateList, bind_decoder
+from yolocl.engine.interface import Batch, Pending
+from yolocl.engine.kernel_backend import Backend, Step
+from yolocl.engine.upload import Upload
+from yolocl.engine.workspace import Workspace
+from yolocl.errors import ModelError
+from yolocl.graph.network import Floats, Network, Weights
+from yolocl.plan.planner import make_plan
+from yolocl.plan.stages import Tensor
+from yolocl.runtime.context import device_errors
+from yolocl.runtime.forks import check_process, keep_after_fork
+from yolocl.runtime.launch import Launch
+from yolocl.util.progress import ticking_bar
+
+
+@dataclass(eq=False)
+class _Slot:
+    """What one batch in flight needs for itself. The arena is shared, since the queue runs in order."""
+
+    upload: Upload
+    candidates: CandidateList
+
+
+@contextmanager
+def _finite_weights(precision: str) -> Iterator[None]:
+    """A weight that overflowed while it was folded or packed would silently turn every result into NaN."""
+    try:
+        with np.errstate(over="raise"):
+            yield
+    except FloatingPointError as error:
+        advice = "Use precision fp32." if precision == "fp16" else "Training diverged, so use an earlier checkpoint."
+        raise ModelError(f"This model has weights too large for {precision}. {advice}") from error
+
+
+class DeviceEngine:
+    def __init__(self, backend: Backend, network: Network, weights: Weights, wanted: Sequence[int], batch: int) -> None:
+        self.backend, self.network, self.wanted = backend, network, wanted
+        self._device = backend.context.device
+        self._lock = threading.Lock()
+        self._free_slots: list[_Slot] = []
+        self._readers: dict[Tensor, tuple[Launch, cl.Buffer]] = {}
+        self.plan = make_plan(network, weights, wanted, backend.target)
+        keep_after_fork(self)
+        with device_errors(self._device):
+            self.queue, self._copies = backend.context.new_queue(), backend.context.new_queue()
+            self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.precision == "fp16")
+            self._kernels = backend.simple(self.workspace)
+            self.steps = self._build_steps()
+        self._launches = [launch for step in self.steps for launch in step.launches]
+
+    def _build_steps(self) -> list[Step]:
+        steps = []
+        stages = self.plan.stages
+        with ticking_bar("Compiling", len(stages), "stage") as advance, _finite_weights(self.backend.precision):
+            for step in self.backend.steps(stages, self.workspace):
+                steps.append(step)
+                advance(len(step.stages))
+        return steps
+
+    def separate_steps(self) -> list[Step]:
+        return [part for step in self.steps for part in self.backend.separate(step, self.workspace)]
+
+    def forward(self, batch: Batch) -> list[Floats]:
+        with self._exclusive():
+            slot = self._take_slot()
+            with slot.upload.running(batch, self.queue):
+                self.enqueue_network(len(batch))
+                outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
+            self._free_slots.append(slot)
+        return outputs
+
+    def submit(self, batch: Batch, thresh: float) -> Pending:
+        def start() -> None:
+            opening = self._from_frames if slot.upload.holds_frames else None
+            slot.upload.enqueue(self.queue, opening)
+            for launch in self._launches[len(self.steps[0].launches) if opening else 0 :]:
+                launch.enqueue(self.queue, slot.upload.images)
+            slot.candidates.enqueue(self._decoder, slot.upload.images, thresh)
+
+        def finish() -> NDArray[Any]:
+            check_process()
+            with device_errors(self._device):
+                while (found := slot.candidates.collect()) is None:
+                    with self._lock:
+                        start()
+            self._free_slots.append(slot)
+            return found
+
+        with self._exclusive():
+            slot = self._take_slot()
+            slot.upload.send(batch)
+            start()
+        return finish
+
+    def enqueue_network(self, images: int) -> None:
+        """From the input tensor to the outputs, all on the device."""
+        for launch in self._launches:
+            launch.enqueue(self.queue, images)
+
+    def read(self, tensors: Sequence[Tensor], images: int) -> list[Floats]:
+        """Wait for tensors, and fetch them as NCHW arrays."""
+        arrays = [np.empty((images, *tensor.shape), np.float32) for tensor in tensors]
+        copies = []
+        for tensor, array in zip(tensors, arrays, strict=True):
+            launch, planes = self._reader(tensor)
+            launch.enqueue(self.queue, images)
+            copies.append(cl.enqueue_copy(self.queue, array, planes, is_blocking=False))
+        self.queue.finish()
+        return arrays
+
+    def _reader(self, tensor: Tensor) -> tuple[Launch, cl.Buffer]:
+        if tensor not in self._readers:
+            planes = self.workspace.scratch("planes", 4 * tensor.shape.size * self.workspace.batch)
+            items = self._kernels.items(tensor, tensor.span // 4)
+            self._readers[tensor] = self._kernels.bind("transfer", "to_planes", items, tensor, planes), planes
+        return self._readers[tensor]
+
+    @cached_property
+    def _from_frames(self) -> Launch | None:
+        """Resizing and the first step in one launch. The input tensor is then never written."""
+        plan = self.plan
+        readers = [stage for stage in plan.stages if plan.input in stage.reads]
+        if not readers or readers != self.steps[0].stages or plan.input in plan.outputs.values():
+            return None
+        return self.backend.from_frames(readers[0], self.workspace)
+
+    @cached_property
+    def _decoder(self) -> Launch:
+        return bind_decoder(self._kernels, self.network, self.plan.outputs)
+
+    def _take_slot(self) -> _Slot:
+        if self._free_slots:
+            return self._free_slots.pop()
+        slot = _Slot(Upload(self._kernels, self._copies), CandidateList(self._kernels))
+        keep_after_fork(slot)
+        return slot
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        check_process()
+        with self._lock, device_errors(self._device):
+            yield

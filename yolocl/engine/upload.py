@@ -1,0 +1,108 @@
+"""Brings a batch from the host into the network's input tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from yolocl.engine.common_kernels import SimpleKernels
+from yolocl.engine.interface import Batch
+from yolocl.graph.resize import Placement
+from yolocl.plan.target import round_up
+from yolocl.runtime.launch import Launch
+from yolocl.runtime.transfer import Staging
+from yolocl.util.opencv import opencv
+
+_FRAME = np.dtype([("start", "<u4"), ("sizes", "<i4", 6), ("steps", "<f4", 2), ("rgb", "<i4"), ("unused", "<i4", 2)])
+_DATA_ARGUMENT = 2
+_LARGE_FRAME = 100_000  # pixels
+
+
+class Upload:
+    """A batch on the device, as the host gave it. It stays there, so the network can run on it again."""
+
+    def __init__(self, kernels: SimpleKernels, copies: cl.CommandQueue) -> None:
+        self.kernels = kernels
+        self.images = 0
+        self._staging = Staging(kernels.workspace.context, copies)
+        self.holds_frames = False
+        self._pinned = not kernels.workspace.context.device.shares_host_memory
+
+    def send(self, batch: Batch) -> None:
+        self.images, self.holds_frames = len(batch), not isinstance(batch, np.ndarray)
+        if isinstance(batch, np.ndarray):
+            self._staging.send([batch])
+        else:
+            table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), self._pinned)
+            self._staging.send([table, *(frame.pixels for frame in batch)], _write_pinned)
+
+    @contextmanager
+    def running(self, batch: Batch, queue: cl.CommandQueue) -> Iterator[None]:
+        """Send and enqueue a batch that stays unchanged within the block. PoCL reads a tensor where it lies."""
+        context = self.kernels.workspace.context
+        on_pocl = context.device.kind == "cpu" and "Portable" in context.device.platform
+        if not on_pocl or not isinstance(batch, np.ndarray):
+            self.send(batch)
+            self.enqueue(queue)
+            yield
+            return
+        kernel, flags = self._from_planes.kernel, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        kernel.set(_DATA_ARGUMENT, cl.Buffer(context.handle, flags, hostbuf=batch))
+        try:
+            self._from_planes.enqueue(queue, len(batch))
+            yield
+        finally:
+            queue.finish()
+            kernel.set(_DATA_ARGUMENT, self._staging.buffer)  # lets go of the caller's array
+
+    def enqueue(self, queue: cl.CommandQueue, reader: Launch | None = None) -> None:
+        """Fill the input tensor, or hand the batch to another kernel that reads it as the resize kernel does."""
+        reader = reader or (self._resize if self.holds_frames else self._from_planes)
+        reader.kernel.set(_DATA_ARGUMENT, self._staging.buffer)
+        reader.enqueue(queue, self.images, self._staging.arrival)
+
+    @cached_property
+    def _from_planes(self) -> Launch:
+        tensor = self.kernels.workspace.plan.input
+        return self.kernels.bind("transfer", "from_planes", self.kernels.items(tensor, tensor.span // 4), tensor)
+
+    @cached_property
+    def _resize(self) -> Launch:
+        tensor = self.kernels.workspace.plan.input
+        macros = {"VEC": 4, "CHANNELS": tensor.shape.channels}
+        return self.kernels.bind("resize", "resize", self.kernels.items(tensor, 1), tensor, macros=macros)
+
+
+def _is_large_colour(shape: tuple[int, ...]) -> bool:
+    return shape[2:] == (3,) and shape[0] * shape[1] >= _LARGE_FRAME
+
+
+def _write_pinned(to: NDArray[Any], piece: NDArray[Any]) -> None:
+    """One core's copy of a frame takes longer than a small network. OpenCV's conversion to RGB uses all cores."""
+    if _is_large_colour(piece.shape):
+        cv2 = opencv()
+        cv2.cvtColor(piece, cv2.COLOR_BGR2RGB, to)
+    else:
+        to[...] = piece
+
+
+@lru_cache(maxsize=16)
+def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], pinned: bool) -> NDArray[Any]:
+    """The resize kernel's Frame structs."""
+    table = np.zeros(len(frames), _FRAME)
+    start = table.nbytes
+    for index, ((height, width, channels), to) in enumerate(frames):
+        start = round_up(start, Staging.ALIGNMENT)
+        steps = [
+            np.float32(n - 1) / np.float32(m - 1) if m > 1 else 0 for n, m in ((width, to.width), (height, to.height))
+        ]
+        rgb = pinned and _is_large_colour((height, width, channels))
+        table[index] = start, (width, height, to.left, to.top, to.width, to.height), steps, rgb, 0
+        start += height * width * channels
+    return table.view(np.uint8)

@@ -1,0 +1,77 @@
+"""The memory that a plan runs in, and its tensors as kernel arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from yolocl.errors import DeviceError
+from yolocl.graph.layers import Window
+from yolocl.plan.planner import Plan
+from yolocl.plan.stages import SLOPES, Tensor
+from yolocl.runtime.context import Context
+from yolocl.runtime.devices import Device
+from yolocl.runtime.launch import int_struct
+from yolocl.runtime.workarounds.pages import prefer_huge_pages
+
+LARGEST_INDEX = 2**31 - 1  # kernels index with 32 bits
+
+
+class Workspace:
+    def __init__(self, context: Context, queue: cl.CommandQueue, plan: Plan, batch: int, half: bool) -> None:
+        self.context, self.queue, self.plan, self.batch, self.half = context, queue, plan, batch, half
+        self.itemsize = 2 if half else 4
+        check_room(plan, context.device, batch, half)
+        self.arena = self.zeros(plan.image_stride * batch * self.itemsize)
+        self._scratch: dict[str, cl.Buffer] = {}
+
+    def zeros(self, size: int) -> cl.Buffer:
+        buffer = self.context.allocate(size)
+        prefer_huge_pages(self.queue, buffer)
+        cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, np.uint8), 0, buffer.size).wait()
+        return buffer
+
+    def scratch(self, name: str, size: int) -> cl.Buffer:
+        """Memory that is only valid within one stage, so that all stages can share it. It grows by doubling."""
+        held = self._scratch.get(name)
+        if held is None or held.size < size:
+            doubled = min(2 * held.size if held else 0, self.context.device.largest_buffer)
+            held = self._scratch[name] = self.zeros(max(size, doubled))
+        return held
+
+    def fields(self, tensor: Tensor | None) -> tuple[int, ...]:
+        """The fields of the kernels' Tensor struct."""
+        if tensor is None:
+            return (0,) * 8
+        channels, height, width = tensor.shape
+        return tensor.offset, tensor.pitch, self.plan.image_stride, channels, tensor.span, height, width, 0
+
+    def tensor(self, tensor: Tensor | None) -> Any:
+        return int_struct(*self.fields(tensor))
+
+
+def check_room(plan: Plan, device: Device, batch: int, half: bool) -> None:
+    """Refuse a plan that cannot fit the device. This needs no weights and allocates nothing."""
+    itemsize = 2 if half else 4
+    tensors = plan.image_stride * batch * itemsize
+    total = tensors + itemsize * sum(stage.weight_count for stage in plan.stages)
+    largest = min(device.largest_buffer, LARGEST_INDEX * itemsize)
+    if total > device.memory:
+        lack = f"{total / 2**20:,.0f} MiB, and {device.name} has {device.memory / 2**20:,.0f} MiB"
+    elif tensors > largest:
+        lack = f"{tensors / 2**20:,.0f} MiB in one piece, and {device.name} allows {largest / 2**20:,.0f} MiB"
+    else:
+        return
+    raise DeviceError(f"At batch {batch} this model needs at least {lack}. Use a smaller batch or size.")
+
+
+def window_fields(window: Window) -> tuple[int, ...]:
+    """The fields of the kernels' Window struct."""
+    return *window.size, *window.stride, *window.before, window.dilation, 0
+
+
+def activation_settings(activation: str) -> tuple[dict[str, str], float]:
+    """The macros and the slope that select an activation in a kernel."""
+    return ({}, SLOPES[activation]) if activation in SLOPES else ({"ACTIVATION": f"act_{activation}"}, 0.0)

@@ -1,0 +1,1 @@
+"""Model files. `model.read_model` is the one way in."""

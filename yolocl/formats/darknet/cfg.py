@@ -1,0 +1,152 @@
+"""Reads a .cfg file into a network of typed layers."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+
+from yolocl.errors import InputError, ModelError
+from yolocl.formats.darknet import head_sections, layer_sections, window_sections
+from yolocl.formats.darknet.context import Site, SizeError, describe
+from yolocl.formats.darknet.files import PathLike, read_lines
+from yolocl.formats.darknet.lexer import split_sections
+from yolocl.formats.darknet.sections import Section, Source
+from yolocl.formats.darknet.storage import STORAGE_KEYS, Storage, read_storage
+from yolocl.formats.darknet.vocabulary import TRAINING_KEYS, TRAINING_SECTIONS, UNIMPLEMENTED_KEYS
+from yolocl.graph.layers import Layer, Shape
+from yolocl.graph.network import Network
+from yolocl.util.limits import MAX_CFG_BYTES, MAX_CHANNELS, MAX_SIDE, MAX_TENSOR_SIZE
+
+_READERS: dict[str, Callable[[Site], Layer]] = {
+    "convolutional": window_sections.convolutional,
+    "local": window_sections.local,
+    "maxpool": window_sections.maxpool,
+    "local_avgpool": window_sections.local_avgpool,
+    "avgpool": window_sections.avgpool,
+    "connected": layer_sections.connected,
+    "batchnorm": layer_sections.batchnorm,
+    "activation": layer_sections.activation,
+    "route": layer_sections.route,
+    "shortcut": layer_sections.shortcut,
+    "scale_channels": layer_sections.scale_channels,
+    "sam": layer_sections.sam,
+    "upsample": layer_sections.upsample,
+    "reorg": layer_sections.reorg,
+    "reorg3d": layer_sections.reorg,
+    "crop": layer_sections.crop,
+    "softmax": layer_sections.softmax,
+    "dropout": layer_sections.identity,
+    "empty": layer_sections.identity,
+    "cost": layer_sections.identity,
+    "contrastive": layer_sections.identity,
+    "yolo": head_sections.yolo,
+    "Gaussian_yolo": head_sections.yolo,
+    "region": head_sections.region,
+    "detection": head_sections.detection,
+}
+_QUIET_KEYS = TRAINING_KEYS | STORAGE_KEYS
+_MAX_KEYS_EXAMINED = 200  # in one section
+_SIZE_SEARCH_BUDGET = 500_000  # characters read again in search of a size, which bounds the time on a huge cfg
+_SIZE_STEPS = (2, 4, 8, 16, 32, 64, 128, 256)
+
+
+@dataclass(frozen=True)
+class Cfg:
+    path: Path
+    network: Network
+    storage: Mapping[int, Storage]  # how the weights file holds each layer that has weights
+    written_size: tuple[int, int]  # the (width, height) in the file, which `size` may have replaced; 0 if absent
+
+
+def read_cfg(path: PathLike, size: tuple[int, int] | None = None) -> Cfg:
+    """`size` is a (width, height) to use in place of the file's."""
+    source = Source(Path(path))
+    net, *sections = split_sections(source, read_lines(source.path, "cfg", MAX_CFG_BYTES))
+    written_size = (net.integer("width", 0, 1, MAX_SIDE), net.integer("height", 0, 1, MAX_SIDE))
+    input_shape = _input_shape(net, written_size if size is None else _checked_size(source.path, size))
+    letterbox = net.flag("letter_box")
+    _report_unused_keys(net)
+
+    site = Site(input_shape, sections)
+    try:
+        _read_layers(site)
+    except SizeError as error:
+        raise ModelError(f"{error}\n{_advise_on_size(site, written_size)}") from None
+    network = Network(input_shape, tuple(site.layers), letterbox)
+    return Cfg(source.path, network, read_storage(network, sections), written_size)
+
+
+def _checked_size(path: Path, size: tuple[int, int]) -> tuple[int, int]:
+    if len(size) != 2 or not all(isinstance(side, Integral) and 1 <= int(side) <= MAX_SIDE for side in size):
+        raise InputError(
+            f"{path}: cannot run at size {size}; give a width and a height from 1 to the limit of {MAX_SIDE:,}"
+        )
+    return int(size[0]), int(size[1])
+
+
+def _input_shape(net: Section, size: tuple[int, int]) -> Shape:
+    shape = Shape(net.integer("channels", 0, 1, MAX_CHANNELS), size[1], size[0])
+    for key, example in (("width", 416), ("height", 416), ("channels", 3)):
+        if getattr(shape, key) == 0:
+            raise net.error(key, f"[net] needs {key}, as in {key}={example}")
+    if shape.size > MAX_TENSOR_SIZE:
+        raise net.error("width", f"an input of {describe(shape)} is over the limit of {MAX_TENSOR_SIZE:,} values")
+    return shape
+
+
+def _read_layers(site: Site) -> None:
+    for section in site.sections:
+        for key, harmless in UNIMPLEMENTED_KEYS.get(section.name, {}).items():
+            if section.real(key, harmless) != harmless:
+                raise site.error(
+                    key, f"has {section.find(key)}, which changes the result and is not implemented; only {harmless} is"
+                )
+        site.layers.append(_READERS[section.name](site))
+        _report_unused_keys(section)
+
+
+def _report_unused_keys(section: Section) -> None:
+    if section.name in TRAINING_SECTIONS or not section.source.warnings_left:
+        return
+    unknown = [option for option in section.unused() if option.key.lower() not in _QUIET_KEYS]
+    for option in unknown[:_MAX_KEYS_EXAMINED]:
+        close = difflib.get_close_matches(option.key[:40].lower(), section.asked, n=1, cutoff=0.75)
+        if close or section.name != "net":  # [net] has no end of training keys
+            advice = f"; did you mean {close[0]}?" if close else ""
+            section.source.warn(option.line, f"{option} means nothing in [{section.name}], and is ignored{advice}")
+
+
+def _advise_on_size(failed: Site, written_size: tuple[int, int]) -> str:
+    """Names the nearest input sizes, below and above, at which the layers fit together."""
+    channels, height, width = failed.input_shape
+    failed.section.source.warnings_left = 0
+    length = sum(1 + len(option.value) for section in failed.sections for option in section.options.values())
+    tries_left = _SIZE_SEARCH_BUDGET // (length + 10 * len(failed.sections))
+
+    @cache
+    def works(size: tuple[int, int]) -> bool:
+        nonlocal tries_left
+        tries_left -= 1
+        if tries_left < 0 or min(size) < 1:
+            return False
+        try:
+            _read_layers(Site(Shape(channels, size[1], size[0]), failed.sections, trees=failed.trees))
+        except ModelError:
+            return False
+        return True
+
+    below = ((width // step * step, height // step * step) for step in _SIZE_STEPS)
+    above = ((-(-width // step) * step, -(-height // step) * step) for step in _SIZE_STEPS)
+    found = [size for sizes in (below, above) if (size := next(filter(works, sizes), None))]
+    if not found and works(written_size):
+        return f"The input is {width}x{height}; the cfg's own size, {written_size[0]}x{written_size[1]}, works."
+    if not found and tries_left < 0:
+        return f"The input is {width}x{height}; most networks need multiples of 32."
+    if not found:
+        return f"No size near {width}x{height} cures that: check the layer's keys and the strides before it."
+    nearest = "sizes that work are" if len(found) == 2 else "size that works is"
+    return f"The input is {width}x{height}; the nearest {nearest} {' and '.join(f'{w}x{h}' for w, h in found)}."

@@ -1,0 +1,1 @@
+"""What a job writes: logs, copies, labels and its resume record."""

@@ -1,0 +1,1 @@
+"""The one road from a source to results: finding, decoding, batching, tiling and several devices."""

@@ -1,0 +1,1 @@
+"""From the device's candidates to `Detections`: boxes and NMS."""

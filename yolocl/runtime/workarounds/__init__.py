@@ -1,0 +1,1 @@
+"""One module for each quirk of a driver or of pyopencl."""

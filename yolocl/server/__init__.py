@@ -1,0 +1,1 @@
+"""What yolocl serves over HTTP."""

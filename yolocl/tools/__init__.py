@@ -1,0 +1,1 @@
+"""What examines a loaded network: timing, tuning and verifying."""

@@ -1,0 +1,114 @@
+"""Searches each convolution's kernel settings on a device, and stores the winners."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from yolocl.api.model import Model, runner_of
+from yolocl.engine.device_engine import DeviceEngine
+from yolocl.engine.kernel_backend import tuning_key
+from yolocl.errors import DeviceError, YoloclWarning
+from yolocl.graph.network import Floats
+from yolocl.plan.stages import Conv, Stage
+from yolocl.runtime.context import device_errors
+from yolocl.runtime.launch import Launch
+from yolocl.runtime.tuning import Choice
+from yolocl.tools.measure import device_times
+from yolocl.tools.verify import TOLERANCES, relative_error
+
+_ROUNDS = 15
+_WORTHWHILE = 0.985  # a smaller gain than this is noise
+_WORTHWHILE_IN_A_LAUNCH = 0.996  # of many stages
+
+
+class Tuned(NamedTuple):
+    stage: str
+    before_ms: float
+    after_ms: float
+    choice: Choice
+
+
+def stages_to_tune(model: Model) -> int:
+    stages = runner_of(model).device_engine("tune").plan.stages
+    return len({tuning_key(stage, model.batch) for stage in stages if isinstance(stage, Conv)})
+
+
+def tune(model: Model, candidates: int) -> Iterator[Tuned]:
+    """Try up to `candidates` settings for each distinct stage. Each winner is stored at once, for later loads."""
+    engine = runner_of(model).device_engine("tune")
+    backend, batch = engine.backend, model.batch
+    engine.forward(np.random.default_rng(0).random((batch, *engine.network.input_shape), np.float32))
+    done: set[str] = set()
+    earlier: list[Launch] = []  # these give a stage its real input
+    with device_errors(backend.context.device):
+        for stage in engine.plan.stages:
+            if isinstance(stage, Conv) and (key := tuning_key(stage, batch)) not in done:
+                done.add(key)
+                _run(engine, earlier)
+                result = _search(engine, stage, key, candidates)
+                backend.tuning.store({key: result.choice})
+                yield result
+            earlier += _launches(engine, [stage])
+
+
+def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tuned:
+    backend, workspace = engine.backend, engine.workspace
+    current = backend.choose(conv, workspace.batch)
+    # Stages that share a launch overlap, so a stage is timed together with those next to it.
+    joined = next(step.stages for step in engine.steps if conv in step.stages)
+    timed = joined[max(joined.index(conv) - 1, 0) : joined.index(conv) + 2]
+    runs = {current: _launches(engine, timed)}
+    want = _outputs(engine, conv, _launches(engine, [conv]))
+    for choice in backend.choices(conv, workspace.batch)[:candidates]:
+        if choice in runs:
+            continue
+        try:
+            with backend.tuning.trying(key, choice), device_errors(backend.context.device):
+                alone = _launches(engine, [conv])
+                if max(map(relative_error, _outputs(engine, conv, alone), want)) > TOLERANCES[backend.precision]:
+                    raise DeviceError("its result is wrong")
+                runs[choice] = alone if timed == [conv] else _launches(engine, timed)
+        except DeviceError as error:
+            warnings.warn(f"{key}: the setting {list(choice)} is left out: {error}", YoloclWarning, stacklevel=2)
+    result = _race(engine, key, runs, current)
+    if result.choice != current and timed != joined:  # what wins among its neighbours can still slow the whole launch
+        runs = {current: _launches(engine, joined)}
+        with backend.tuning.trying(key, result.choice):
+            runs[result.choice] = _launches(engine, joined)
+        result = _race(engine, key, runs, current, _WORTHWHILE_IN_A_LAUNCH)
+    return result
+
+
+def _race(
+    engine: DeviceEngine, key: str, runs: dict[Choice, list[Launch]], current: Choice, margin: float = _WORTHWHILE
+) -> Tuned:
+    times = dict(zip(runs, device_times(engine.workspace, list(runs.values()), _ROUNDS), strict=True))
+    best = min(times, key=lambda choice: times[choice] * (margin if choice == current else 1))
+    return Tuned(key, times[current], times[best], best)
+
+
+def _launches(engine: DeviceEngine, stages: list[Stage]) -> list[Launch]:
+    return [launch for step in engine.backend.steps(stages, engine.workspace) for launch in step.launches]
+
+
+def _outputs(engine: DeviceEngine, conv: Conv, launches: list[Launch]) -> list[Floats]:
+    """Run into outputs filled with NaN, so that nothing can pass on what an earlier candidate left."""
+    workspace = engine.workspace
+    for tensor in conv.writes:
+        simple = engine.backend.simple(workspace)
+        items = simple.items(tensor, tensor.span // simple.vector)
+        simple.bind("copy", "copy", items, tensor, tensor, 0.0, float("nan"), 1.0).enqueue(
+            engine.queue, workspace.batch
+        )
+    _run(engine, launches)
+    return engine.read(conv.writes, workspace.batch)
+
+
+def _run(engine: DeviceEngine, launches: list[Launch]) -> None:
+    for launch in launches:
+        launch.enqueue(engine.queue, engine.workspace.batch)
+    engine.queue.finish()

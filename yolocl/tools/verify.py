@@ -1,0 +1,142 @@
+"""Holds a device to the NumPy reference, stage by stage."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolocl.api.model import Model, runner_of
+from yolocl.backends.fpga.engine import FpgaEngine
+from yolocl.backends.reference import ReferenceEngine, as_tensor
+from yolocl.engine.device_engine import DeviceEngine
+from yolocl.engine.interface import Batch, Frame
+from yolocl.graph import reference
+from yolocl.graph.decode import decode
+from yolocl.graph.layers import INPUT
+from yolocl.graph.network import Floats
+from yolocl.graph.resize import letterbox_placement
+from yolocl.pipeline.runner import Runner
+from yolocl.plan.stages import Tensor
+from yolocl.quantization.roles import layers_behind
+from yolocl.runtime.context import device_errors
+
+TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.0}  # of max|got - want| / max|want|
+
+_FRAME_SIZE = (500, 281)
+_FAINT = 1e-4  # a score that some boxes reach even with random weights
+_BOXES = 200  # about so many of the best are compared
+
+
+class StageError(NamedTuple):
+    layer: int
+    label: str
+    error: float
+    tolerance: float
+
+
+def relative_error(got: Floats, want: Floats) -> float:
+    with np.errstate(all="ignore"):
+        error = float(np.abs(got - want).max()) / max(float(np.abs(want).max()), 1e-30)
+    return error if math.isfinite(error) else math.inf
+
+
+def verify(model: Model) -> list[StageError]:
+    """The error of every layer output that exists on the device, in the order of execution, then of a whole run.
+
+    Resizing and decoding come last.
+    """
+    runner = runner_of(model)
+    if isinstance(runner.engine(), FpgaEngine):
+        return _verify_fpga(runner, TOLERANCES[model.precision])
+    engine, network, tolerance = runner.device_engine("verify"), runner.network, TOLERANCES[model.precision]
+    image = np.random.default_rng(0).random((1, *network.input_shape), np.float32)
+    # The image goes last in a full batch, among blank ones, which also shows whether images stay apart.
+    batch = np.concatenate([np.zeros((model.batch - 1, *network.input_shape), np.float32), image])
+    whole_run = [output[-1:] for output in engine.forward(batch)]
+    layers = sorted({*engine.plan.layers.values(), *network.outputs} - {INPUT})
+    want = dict(zip(layers, reference.run(network, runner.weights, image, layers), strict=True)) | {INPUT: image}
+    with device_errors(engine.backend.context.device):
+        errors = _step_through(engine, want, tolerance)
+    for layer, got in zip(network.outputs, whole_run, strict=True):
+        errors.append(StageError(layer, "whole network in one run", relative_error(got, want[layer]), tolerance))
+    with device_errors(engine.backend.context.device):
+        return errors + _check_both_ends(engine, image, tolerance)
+
+
+def _check_both_ends(engine: DeviceEngine, image: Floats, tolerance: float) -> list[StageError]:
+    """Resizing, from a letterboxed frame, and decoding, from the heads' inputs as the device computed them."""
+    network, errors = engine.network, []
+    channels, height, width = network.input_shape
+    batch: Batch = image
+    if channels in (1, 3):
+        pixels = np.random.default_rng(0).integers(0, 256, (*_FRAME_SIZE[::-1], channels), np.uint8)
+        batch = [Frame(pixels, letterbox_placement(*_FRAME_SIZE, width, height))]
+    outputs = engine.forward(batch)
+    if batch is not image:
+        (got,) = engine.read([engine.plan.input], 1)
+        error = relative_error(got, as_tensor(batch, network.input_shape))
+        errors.append(StageError(0, "resize a frame", error, tolerance))
+    if network.heads:
+        scores = np.sort(decode(network, outputs, _FAINT)["score"])
+        thresh = min(0.9 * float(scores[-_BOXES:][0]), 0.25) if len(scores) else _FAINT
+        error = _candidate_error(engine.submit(batch, thresh)(), decode(network, outputs, thresh), thresh)
+        errors.append(StageError(network.heads[-1].index, "decode boxes", error, tolerance))
+    return errors
+
+
+def _candidate_error(got: NDArray[Any], want: NDArray[Any], thresh: float) -> float:
+    """The largest error of a score or a coordinate. It is infinite if a box clear of the threshold is unmatched."""
+    sides = [{row[1:3]: np.array([row[3], *row[4]]) for row in rows.tolist()} for rows in (got, want)]
+    clear = {key for side in sides for key, values in side.items() if values[0] > 1.1 * thresh}
+    if not all(key in side for key in clear for side in sides):
+        return math.inf
+    ours, theirs = (np.arctan([side[key] for key in clear]) for side in sides)  # a box's size can be infinite
+    return relative_error(ours, theirs) if clear else 0.0
+
+
+def _verify_fpga(runner: Runner, tolerance: float) -> list[StageError]:
+    """Every layer, in a run that keeps them all, then the usual run. In int8, the reference is the int8 one."""
+    network = runner.network
+    image = np.random.default_rng(0).random((1, *network.input_shape), np.float32)
+    labels = {layer.index: layer.section for layer in layers_behind(network, network.outputs)}
+    wanted = sorted({*labels, *network.outputs})
+    exact = ReferenceEngine(network, runner.weights, wanted, runner.quantization).forward(image)
+    want = dict(zip(wanted, exact, strict=True))
+    runs = (labels, dict.fromkeys(network.outputs, "whole network in one run"))
+    return [
+        StageError(layer, label, relative_error(got, want[layer]), tolerance)
+        for run in runs
+        for (layer, label), got in zip(run.items(), runner.engine(list(run)).forward(image), strict=True)
+    ]
+
+
+def _step_through(engine: DeviceEngine, want: dict[int, Floats], tolerance: float) -> list[StageError]:
+    errors: list[StageError] = []
+    batch, layers = engine.workspace.batch, engine.plan.layers
+    checked = {engine.plan.input}
+
+    def check(tensor: Tensor, label: str, layer: int) -> None:
+        """`tensor` is a layer's output, or a run of its channels, or else something that the reference lacks."""
+        whole, first = tensor, 0
+        while whole not in layers and whole.parent is not None:
+            whole, first = whole.parent, first + whole.first
+        if whole in layers and tensor not in checked:
+            checked.add(tensor)
+            got = want[layers[whole]].copy()
+            got[:, first : first + tensor.shape.channels] = engine.read([tensor], batch)[0][-1:]
+            error = relative_error(got, want[layers[whole]])
+            errors.append(StageError(layers.get(tensor, layer), label, error, tolerance))
+
+    for step in engine.separate_steps():
+        for tensor in step.stages[0].reads:
+            if tensor in layers:  # a route is whole once something reads it
+                check(tensor, "route", layers[tensor])
+        for launch in step.launches:
+            launch.enqueue(engine.queue, batch)
+        last = step.stages[-1]
+        for tensor in last.writes:
+            check(tensor, last.label, last.layer)
+    return errors
