@@ -1,7 +1,7 @@
 """Sets up a virtual environment with a working OpenCV and OpenCL device, then runs yolocl or its checks.
 
     bootstrap.py run ARGS     python -m yolocl ARGS
-    bootstrap.py test [ARGS]  ruff, mypy and pytest; with ARGS, only pytest ARGS
+    bootstrap.py test [ARGS]  ruff, import-linter, mypy and pytest; with ARGS, only pytest ARGS
     bootstrap.py fpga ARGS    python -m yolocl ARGS with Intel's FPGA emulator; with --test first, its tests
 
 It uses the standard library alone, and says what it does on stderr. YOLOCL_VENV moves the environment from .venv,
@@ -171,11 +171,14 @@ def start_yolocl(arguments: list[str]) -> int:
 
 def test(arguments: list[str]) -> int:
     set_up("dev")
-    checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["pytest", "-n", "auto", "--maxprocesses=4"]]
+    checks = [["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"]]
+    checks.append(["pytest", "-n", "auto", "--maxprocesses=4"])
     failed = []
     for check in [["pytest", *arguments]] if arguments else checks:
         print(f"$ {' '.join(check)}", file=sys.stderr, flush=True)
-        if subprocess.call([PYTHON, "-m", *check], cwd=ROOT) != 0:
+        # import-linter cannot be run as a module.
+        program = [str(Path(PYTHON).with_name(check[0]))] if check == ["lint-imports"] else [PYTHON, "-m", *check]
+        if subprocess.call(program, cwd=ROOT) != 0:
             failed.append(" ".join(check))
     if failed:
         print(f"failed: {'; '.join(failed)}", file=sys.stderr)

@@ -8,13 +8,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from yolocl.errors import YoloclError, YoloclWarning
+from yolocl.errors import DeviceError, InputError, ModelError, YoloclError, YoloclWarning
 
 if TYPE_CHECKING:
     from yolocl import compat
     from yolocl.api.loading import load
-    from yolocl.api.model import Classification, Model
+    from yolocl.api.model import Model
     from yolocl.api.ray_data import RayDetector
+    from yolocl.pipeline.classifier import Classification
     from yolocl.results.detections import Detection, Detections
 
 __version__ = "0.1.0"
@@ -22,7 +23,10 @@ __all__ = [
     "Classification",
     "Detection",
     "Detections",
+    "DeviceError",
+    "InputError",
     "Model",
+    "ModelError",
     "RayDetector",
     "YoloclError",
     "YoloclWarning",
@@ -31,7 +35,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Classification": "api.model",
+    "Classification": "pipeline.classifier",
     "Detection": "results.detections",
     "Detections": "results.detections",
     "Model": "api.model",

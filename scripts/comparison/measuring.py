@@ -9,13 +9,15 @@ import numpy as np
 
 from comparison.darknet_peer import darknet_ms
 from comparison.race import Call, race
-from yolocl.api.loading import open_model
-from yolocl.api.model import Model, runner_of
+from yolocl.api.model import Model
+from yolocl.formats.model import ModelFiles
 from yolocl.media.images import as_frame, scale_frame
+from yolocl.pipeline.loading import open_runner
+from yolocl.pipeline.runner import Runner
 from yolocl.runtime.choice import choose_device
 from yolocl.tools import measure
 from yolocl.util.paths import data_folder
-from yolocl.zoo.locating import ModelFiles, locate
+from yolocl.zoo.locating import locate
 
 FP32, FP16, MMA, PORTABLE_FP16 = "yolocl fp32", "yolocl fp16", "yolocl fp16, mma.sync", "yolocl fp16, portable"
 END_TO_END = "yolocl fp16, end to end"
@@ -42,18 +44,18 @@ def measure_gpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
     kernels = {FP32: (None, "fp32"), FP16: (None, "fp16"), MMA: ("nvidia-mma", "fp16"), PORTABLE_FP16: ("gpu", "fp16")}
     if device.compute_capability < 80:
         del kernels[MMA]
-    models = {
-        engine: open_model(files, size=size, device=device.index, backend=backend, precision=precision, batch=batch)
+    runners = {
+        engine: open_runner(files, size=size, device=device.index, backend=backend, precision=precision, batch=batch)
         for engine, (backend, precision) in kernels.items()
     }
-    calls: dict[str, Call] = {engine: measure.network_call(model, frame) for engine, model in models.items()}
+    calls: dict[str, Call] = {engine: measure.network_call(runner, frame) for engine, runner in runners.items()}
     if files.weights:  # with random weights, the number of candidates means nothing
-        calls[END_TO_END] = measure.end_to_end_call(models[FP16], frame)
-    network = runner_of(models[FP32]).network
+        calls[END_TO_END] = measure.end_to_end_call(runners[FP16], frame)
+    network = runners[FP32].network
     calls[CUDNN_FP32] = torch_call(network, batch, half=False)
     calls[CUDNN_FP16] = torch_call(network, batch, half=True)
     calls[COMPILED] = torch_call(network, batch, half=True, compiled=True)
-    ms = race(calls, 0.1) | _darknet(darknet, files, models[FP32])
+    ms = race(calls, 0.1) | _darknet(darknet, files, runners[FP32])
     return Row("gpu", f"{device.name}, driver {device.driver}; {versions()}", name, size, batch, ms)
 
 
@@ -62,16 +64,16 @@ def measure_cpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
     from yolocl.formats.onnx.model import to_onnx
 
     files, device = locate(name, need_weights=False), choose_device("cpu")
-    model = open_model(files, size=size, device=device.index, batch=batch)
-    runner = runner_of(model)
+    runner = open_runner(files, size=size, device=device.index, batch=batch)
+    model = Model(runner)
     x = np.random.default_rng(0).random((batch, *runner.network.input_shape), np.float32)
     peers = cpu_calls(to_onnx(runner.network, runner.weights), x, device.compute_units)
-    ms = race({FP32: lambda: model.forward(x), **peers}, 0.3, rest=0.25) | _darknet(darknet, files, model)
+    ms = race({FP32: lambda: model.forward(x), **peers}, 0.3, rest=0.25) | _darknet(darknet, files, runner)
     setting = f"{device.name}, {device.compute_units} cores, {device.platform} {device.driver}; {versions()}"
     return Row("cpu", setting, name, size, batch, ms)
 
 
-def _darknet(program: Path | None, files: ModelFiles, model: Model) -> dict[str, float]:
-    if program is None or model.batch > 1:
+def _darknet(program: Path | None, files: ModelFiles, runner: Runner) -> dict[str, float]:
+    if program is None or runner.batch > 1:
         return {}
-    return {DARKNET: darknet_ms(program, files.cfg, runner_of(model).network, _PICTURE)}
+    return {DARKNET: darknet_ms(program, files.cfg, runner.network, _PICTURE)}

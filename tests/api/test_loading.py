@@ -10,11 +10,10 @@ import pytest
 
 import yolocl
 from tests.support.cfg_text import cfg_text
-from tests.support.devices import BACKENDS, device_for, model_of
+from tests.support.devices import BACKENDS, device_for, load_open, model_of
 from tests.support.models import assert_as_reference, assert_identical, case_of, conv, picture, write_model
 from tests.support.processes import run_python
 from tests.support.tilings import frugal_backend
-from yolocl.api.model import runner_of
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
 
@@ -67,9 +66,9 @@ def test_the_environment_can_choose_the_device(tmp_path, monkeypatch):
 
 def test_fewer_threads_give_the_same_boxes(tmp_path):
     files, device = write_model(tmp_path), device_for("cpu").index
-    limited, usual = (yolocl.load(*files, device=device, threads=threads) for threads in (1, None))
+    limited, usual = (load_open(*files, device=device, threads=threads) for threads in (1, None))
     gc.collect()
-    assert runner_of(limited).backend.context.compute_units == 1
+    assert limited.runner.backend.context.compute_units == 1
     np.testing.assert_allclose(limited.detect(picture()).xyxy, usual.detect(picture()).xyxy, atol=1e-3)
 
 
@@ -103,12 +102,12 @@ def test_what_is_too_big_is_refused_before_it_is_allocated(tmp_path):
         import sys
         from pathlib import Path
         from yolocl import YoloclError
-        from yolocl.api.loading import open_model
+        from yolocl.pipeline.loading import open_runner
         from yolocl.zoo.locating import locate
 
         for cfg in sys.argv[1:]:
             try:
-                open_model(locate(cfg, need_weights=False), batch=1024)
+                open_runner(locate(cfg, need_weights=False), batch=1024)
             except YoloclError as error:
                 print(error)
         print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
@@ -135,7 +134,7 @@ def test_close_frees_everything_without_the_collector(backend, tmp_path):
     try:
         assert_identical(model.detect(picture()), next(model.detect_stream([picture()] * 3)))
         model.forward(x, [0])
-        engines = [runner_of(model).engine(), runner_of(model).engine([0])]
+        engines = [model.runner.engine(), model.runner.engine([0])]
         held = [weakref.ref(part) for part in (weights[0], *engines, *(engine.workspace for engine in engines))]
         del weights, engines
         model.close()

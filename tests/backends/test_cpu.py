@@ -12,7 +12,6 @@ from tests.support.devices import device_for, model_of
 from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.processes import run_python
 from tests.support.random_graphs import random_case
-from yolocl.api.model import runner_of
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
 from yolocl.backends.cpu.forms import FORMS, Form
@@ -20,6 +19,7 @@ from yolocl.backends.cpu.machine import Machine
 from yolocl.engine.kernel_backend import Step
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.plan.planner import make_plan
+from yolocl.plan.precision import FP32
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 from yolocl.tools.roofline import work_of
@@ -32,13 +32,13 @@ UPSAMPLE = " [upsample] stride=2 "
 
 
 def backend_for(machine=None, threads=None):
-    return CpuBackend(context_for(device_for("cpu"), threads), "fp32", machine)
+    return CpuBackend(context_for(device_for("cpu"), threads), FP32, machine)
 
 
 def check(backend, network, weights, x, batch=2):
     """Runs with NaN in all memory that a kernel must write before it reads. Returns the stages of each task."""
     with model_of(network, weights, backend, batch) as model:
-        engine = runner_of(model).engine()
+        engine = model.runner.engine()
         for buffer in (engine.workspace.arena, engine.workspace.scratch("tasks", 0)):
             cl.enqueue_fill_buffer(engine.queue, buffer, np.uint8(0xFF), 0, buffer.size).wait()
         assert_as_reference(model, network, weights, x)
@@ -85,7 +85,7 @@ def test_every_choice(layers, channels, size, machine, tmp_path):
     case = case_of(tmp_path, layers, 3, channels=channels, height=size, width=size)
     backend = backend_for(machine)
     with model_of(*case[:2], backend) as model:
-        choices = backend.choices(runner_of(model).engine().plan.stages[0], 2)
+        choices = backend.choices(model.runner.engine().plan.stages[0], 2)
     assert len(set(choices)) == len(choices) > 0
     for choice in choices:
         backend.choose = lambda stage, batch, choice=choice: choice

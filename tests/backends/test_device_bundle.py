@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import yolocl
-from tests.support.devices import BACKENDS, device_for
+from tests.support.devices import BACKENDS, device_for, load_open
 from tests.support.fpga import FORMATS, forbid_source_builds
 from tests.support.models import assert_identical, conv, picture, write_model, yolo
-from yolocl.api.model import runner_of
 from yolocl.cli.main import main
 from yolocl.runtime.bundles import Bundle, read_bundle
 
@@ -30,7 +29,7 @@ def test_a_bundle_needs_no_compiler_and_no_cache(backend, tmp_path, monkeypatch)
 
     bundle = read_bundle(path)
     Bundle(path, bundle.fields | {"tuning": {"a stage": [1, 2]}}, bundle.files).write()
-    assert runner_of(yolocl.load(*files, bundle=path)).backend.tuning.known == {"a stage": (1, 2)}
+    assert load_open(*files, bundle=path).runner.backend.tuning.known == {"a stage": (1, 2)}
     Bundle(path, bundle.fields, {}).write()
     with pytest.raises(yolocl.YoloclError, match=r"lacks a kernel.*made for model, 16x12, fp32"):
         yolocl.load(*write_model(tmp_path, conv(5)), bundle=path)

@@ -11,6 +11,7 @@ from tests.support.official import yolov4_tiny_weights
 from tests.support.tensor_cores import NVIDIA_BACKENDS, half_backend
 from tests.support.tilings import SMALL_TILE, force
 from yolocl.backends.registry import open_backend
+from yolocl.plan.precision import FP16
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 from yolocl.tools.verify import relative_error
@@ -62,7 +63,7 @@ def test_half_arithmetic(method, tmp_path):
     capable = [device for device in list_devices() if device.has("cl_khr_fp16")]
     if not capable:
         pytest.skip("no device has half arithmetic")
-    backend = open_backend(context_for(capable[0]), "gpu", "fp16")
+    backend = open_backend(context_for(capable[0]), "gpu", FP16)
     backend.half_terms = True
     force(backend, SMALL_TILE, method)
     network, weights, x = case_of(tmp_path, conv(17) + conv(9) + POOL, batch=2, width=6, height=4)

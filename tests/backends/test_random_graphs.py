@@ -11,7 +11,6 @@ from tests.support.devices import BACKENDS, model_of
 from tests.support.models import assert_as_reference
 from tests.support.random_graphs import random_case
 from tests.support.tilings import frugal_backend
-from yolocl.api.model import runner_of
 from yolocl.graph.decode import decode
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:18").split(":")))
@@ -19,7 +18,7 @@ SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:18").split(":")))
 
 def spoil_arena(model):
     """Every value that a kernel reads must have been written in the same run."""
-    workspace = runner_of(model).engine().workspace
+    workspace = model.runner.engine().workspace
     cl.enqueue_fill_buffer(workspace.queue, workspace.arena, np.uint8(0xFF), 0, workspace.arena.size).wait()
 
 
@@ -29,7 +28,7 @@ def check_candidates(model, network, x, thresh):
     def by_key(rows):
         return {row[:3]: row[3:] for row in rows.tolist()}
 
-    rows = runner_of(model).engine().submit(x, thresh)()
+    rows = model.runner.engine().submit(x, thresh)()
     got, want = by_key(rows), by_key(decode(network, model.forward(x), thresh))
     assert len(got) == len(rows)
     for key in got.keys() ^ want.keys():

@@ -5,6 +5,7 @@ from tests.support.devices import device_for
 from yolocl.backends import registry
 from yolocl.backends.nvidia import self_test
 from yolocl.errors import DeviceError, InputError, YoloclWarning
+from yolocl.plan.precision import FP16, FP32
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
 
@@ -20,17 +21,17 @@ def context():
 def test_tensor_cores_are_chosen_for_half_precision(context, monkeypatch, capability, name):
     monkeypatch.setattr(Device, "compute_capability", capability)
     monkeypatch.setattr(self_test, "self_test", lambda backend: None)
-    assert registry.open_backend(context, None, "fp16").name == name
-    assert registry.open_backend(context, None, "fp32").name in ("cpu", "gpu")
+    assert registry.open_backend(context, None, FP16).name == name
+    assert registry.open_backend(context, None, FP32).name in ("cpu", "gpu")
 
 
 def test_a_failed_self_test_gives_the_portable_kernels_and_a_warning(context, monkeypatch):
     monkeypatch.setattr(Device, "compute_capability", 90)
     monkeypatch.setattr(self_test, "self_test", lambda backend: "they are broken")
     with pytest.warns(YoloclWarning, match="they are broken. Using the portable kernels"):
-        assert registry.open_backend(context, None, "fp16").name == "gpu"
+        assert registry.open_backend(context, None, FP16).name == "gpu"
     with pytest.raises(DeviceError, match="they are broken"):
-        registry.open_backend(context, "nvidia", "fp16")
+        registry.open_backend(context, "nvidia", FP16)
 
 
 def test_the_self_test_notices_wrong_results(context, monkeypatch):
@@ -39,12 +40,12 @@ def test_the_self_test_notices_wrong_results(context, monkeypatch):
             self.forward = lambda x: [np.zeros((len(x), *network.layers[-1].shape), np.float32)]
 
     monkeypatch.setattr(self_test, "DeviceEngine", Zeros)
-    assert self_test.self_test(registry.open_backend(context, "gpu", "fp16")) == "they compute wrong results"
+    assert self_test.self_test(registry.open_backend(context, "gpu", FP16)) == "they compute wrong results"
 
 
 def test_tensor_cores_are_refused_elsewhere(context, monkeypatch):
     monkeypatch.setattr(Device, "compute_capability", 0)
     with pytest.raises(DeviceError, match="need an NVIDIA GPU"):
-        registry.open_backend(context, "nvidia", "fp16")
+        registry.open_backend(context, "nvidia", FP16)
     with pytest.raises(InputError, match="no precision 'fp32'"):
-        registry.open_backend(context, "nvidia", "fp32")
+        registry.open_backend(context, "nvidia", FP32)

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from yolocl.api.model import Model
+from yolocl.backends.reference import ReferenceEngine
 from yolocl.errors import InputError
 
 DETECT = "detect --weights toy.weights"
@@ -60,14 +60,14 @@ def test_bad_images_are_reported_and_the_others_processed(yolocl, batch):
 
 
 def test_an_image_that_the_model_refuses_spoils_no_batch(yolocl, monkeypatch):
-    detect_batch = Model.detect_batch
+    submit = ReferenceEngine.submit
 
-    def refuse_red(model, frames, *settings):
-        if any(frame[0, 0, 2] == 255 for frame in frames):
+    def refuse_red(engine, frames, *settings):
+        if any(frame.pixels[0, 0, 2] == 255 for frame in frames):
             raise InputError("too red")
-        return detect_batch(model, frames, *settings)
+        return submit(engine, frames, *settings)
 
-    monkeypatch.setattr(Model, "detect_batch", refuse_red)
+    monkeypatch.setattr(ReferenceEngine, "submit", refuse_red)
     outcome = yolocl(f"{DETECT} red.png blue.jpg --batch 2 --json -")
     assert (outcome.status, names(outcome)) == (1, [("blue.jpg", "blue")])
     assert "error: red.png: too red" in outcome.err

@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 from tests.support.videos import posix_only, records_in, reddish, small_disk
-from yolocl.api.model import Model
+from yolocl.backends.reference import ReferenceEngine
 
 DETECT = "detect --weights toy.weights"
 
@@ -97,19 +97,19 @@ def test_a_full_disk_is_an_error(start, options):
 
 
 def test_devices_share_the_work_and_keep_the_order(yolocl, monkeypatch):
-    detect_batch, both = Model.detect_batch, threading.Event()
-    models = {}
+    submit, both = ReferenceEngine.submit, threading.Event()
+    engines = {}
 
-    def first_waits_for_second(model, *arguments):
-        if models.setdefault(model, len(models)) == 1:
+    def first_waits_for_second(engine, *arguments):
+        if engines.setdefault(engine, len(engines)) == 1:
             both.set()
         assert both.wait(60)
-        return detect_batch(model, *arguments)
+        return submit(engine, *arguments)
 
     for number in range(20):
         cv2.imwrite(f"n{number:02}.png", reddish(number))
     alone = yolocl(f"{DETECT} n*.png --no-save --json -").records
-    monkeypatch.setattr(Model, "detect_batch", first_waits_for_second)
+    monkeypatch.setattr(ReferenceEngine, "submit", first_waits_for_second)
     assert yolocl(f"{DETECT} n*.png --no-save --json - --device reference,reference").records == alone
     assert "must be like 0 or 0,1" in yolocl(f"{DETECT} red.png --device reference,").err
 

@@ -19,7 +19,7 @@ from tests.support.videos import (
     wait_until,
     write_video,
 )
-from yolocl.api.model import Model
+from yolocl.backends.reference import ReferenceEngine
 from yolocl.live import loop
 from yolocl.media import capture
 
@@ -52,13 +52,13 @@ def test_frames_counts_for_each_camera(yolocl):
 
 
 def test_capture_starts_once_the_model_is_warm(yolocl, server, monkeypatch):
-    detect_batch, requests_so_far = Model.detect_batch, []
+    submit, requests_so_far = ReferenceEngine.submit, []
 
-    def watched(model, *arguments):
+    def watched(engine, *arguments):
         requests_so_far.append(len(server.requests))
-        return detect_batch(model, *arguments)
+        return submit(engine, *arguments)
 
-    monkeypatch.setattr(Model, "detect_batch", watched)
+    monkeypatch.setattr(ReferenceEngine, "submit", watched)
     server.routes["/live"] = lambda handler: send_mjpeg(handler, 1000)
     assert yolocl(f"{WEBCAM} {server.url}/live --frames 1").status == 0
     assert requests_so_far == [0, 1]
@@ -154,8 +154,8 @@ def test_passwords_are_sent_and_never_shown(start, server, ending):
 
 def test_a_recording_keeps_time_and_replaces_nothing(yolocl, encoder, monkeypatch):
     write_video("clip.mp4", 15, rate=25)
-    source, detect_batch = Path("clip.mp4").read_bytes(), Model.detect_batch
-    monkeypatch.setattr(Model, "detect_batch", lambda *arguments: time.sleep(0.1) or detect_batch(*arguments))
+    source, submit = Path("clip.mp4").read_bytes(), ReferenceEngine.submit
+    monkeypatch.setattr(ReferenceEngine, "submit", lambda *arguments: time.sleep(0.1) or submit(*arguments))
     records = yolocl(f"{WEBCAM} clip.mp4 --record clip.mp4 --json -").records
     frames, rate = read_video("clip-2.mp4")
     assert (Path("clip.mp4").read_bytes(), rate) == (source, 25)

@@ -6,7 +6,6 @@ import pytest
 from tests.support.devices import BACKENDS, model_of
 from tests.support.models import assert_identical, case_of, picture, yolo
 from tests.support.tilings import frugal_backend
-from yolocl.api.model import runner_of
 from yolocl.engine import decoding
 from yolocl.errors import InputError
 from yolocl.graph.decode import decode
@@ -24,9 +23,9 @@ def crowded(request, tmp_path):
 def test_every_candidate_arrives(crowded):
     model = crowded(batch=2)
     x = np.random.default_rng(0).random((2, 3, 32, 40), np.float32)
-    got = runner_of(model).engine().submit(x, 0)()
+    got = model.runner.engine().submit(x, 0)()
     got = got[np.lexsort([got[key] for key in ("class_id", "origin", "image")])]
-    want = decode(runner_of(model).network, model.forward(x), 0)
+    want = decode(model.runner.network, model.forward(x), 0)
     assert len(got) == len(want) == 2 * EVERY
     for key in ("image", "origin", "class_id", "score", "box"):
         np.testing.assert_allclose(got[key], want[key], 1e-5)

@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.devices import BACKENDS, device_for, model_of
 from tests.support.models import assert_identical, case_of, picture, yolo
-from yolocl.api.model import runner_of
 from yolocl.backends.registry import open_backend
-from yolocl.engine.interface import Frame
+from yolocl.engine.interface import PlacedFrame
 from yolocl.graph import resize
+from yolocl.plan.precision import FP32
 from yolocl.runtime.context import Context
 
 WIDTH, HEIGHT = 24, 14
@@ -25,9 +25,11 @@ PLACERS = {
 def inputs(folder, backend, pictures, placer, width=WIDTH, height=HEIGHT):
     """What a network that changes nothing is given: one batch on the device, and the same by the reference."""
     network, weights, _ = case_of(folder, "[dropout]", width=width, height=height, channels=pictures[0].shape[2])
-    frames = [Frame(pixels, PLACERS[placer](pixels.shape[1], pixels.shape[0], width, height)) for pixels in pictures]
+    frames = [
+        PlacedFrame(pixels, PLACERS[placer](pixels.shape[1], pixels.shape[0], width, height)) for pixels in pictures
+    ]
     with model_of(network, weights, backend, len(frames)) as model:
-        (got,) = runner_of(model).engine().forward(frames)
+        (got,) = model.runner.engine().forward(frames)
     return got, np.stack([resize.place(f.pixels.transpose(2, 0, 1)[::-1], f.placement, width, height) for f in frames])
 
 
@@ -68,7 +70,7 @@ def test_pinned_memory_gives_the_same_results(tmp_path):
     """A card's way of copying, on any device: frames that grow and span chunks, and a stream that is dropped."""
     network, weights, x = case_of(tmp_path, yolo(classes=3), batch=3)
     device = replace(device_for("cpu"), shares_host_memory=False)
-    pinned = model_of(network, weights, open_backend(Context(device, device.handle), "cpu", "fp32"), batch=2)
+    pinned = model_of(network, weights, open_backend(Context(device, device.handle), "cpu", FP32), batch=2)
     plain = model_of(network, weights, "cpu", batch=2)
     sizes = [(1, 1), (33, 7), (640, 480), (5, 9), (1280, 720), (641, 481), (20, 15)]
     pictures = [picture(seed, *size) for seed, size in enumerate(sizes)]

@@ -43,7 +43,7 @@ class HeldDetector:
 
 def test_the_newest_frames_of_all_cameras_make_one_batch():
     a, b, detector, results = SteppedCamera(), SteppedCamera(), HeldDetector(), []
-    with LiveLoop([Feed(a), Feed(b)], detector, lambda _, result: results.append(result.shot.number), None) as loop:
+    with LiveLoop([Feed(a), Feed(b)], detector, lambda _, result: results.append(result.captured.number), None) as loop:
         a.give("a0")
         wait_until(lambda: detector.batches)
         a.give("a1", "a2", "a3")

@@ -54,12 +54,11 @@ assert len(model.detect(picture())) == count and len(list(stream)) == 8
 def test_a_child_can_drop_a_model_whose_work_is_under_way(tmp_path):
     code = """
 import pyopencl as cl
-from yolocl.api.model import runner_of
 
 model = load()
 stream = model.detect_stream([picture()] * 9)
 next(stream)
-queue = runner_of(model).engine().queue
+queue = model._runner.engine().queue
 gate = cl.UserEvent(queue.context)
 cl.enqueue_barrier(queue, [gate])
 next(stream)  # sends a batch, which waits at the gate
@@ -75,7 +74,7 @@ def drop():
 
 try:
     in_child(drop)
-    with runner_of(model)._lock:  # as if another thread were in a call
+    with model._runner._lock:  # as if another thread were in a call
         in_child(drop)
 finally:
     gate.set_status(cl.command_execution_status.COMPLETE)

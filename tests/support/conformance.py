@@ -18,7 +18,7 @@ from tests.support import synth
 from yolocl.errors import YoloclWarning
 from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.formats.darknet.weights import read_weights
-from yolocl.graph.layers import Detection
+from yolocl.graph.layers import YoloV1
 from yolocl.graph.resize import letterbox_placement
 from yolocl.results.nms import suppress
 
@@ -132,7 +132,7 @@ def rows_of_candidates(network, candidates, detections):
     """Takes one image's CANDIDATE rows through the letterbox correction and NMS that `detections` asks for."""
     candidates = candidates[np.argsort(-candidates["score"], kind="stable")]
     boxes = candidates["box"].astype(np.float64)
-    if detections["letterbox"] and not isinstance(network.heads[-1], Detection):
+    if detections["letterbox"] and not isinstance(network.heads[-1], YoloV1):
         net = np.array([network.input_shape.width, network.input_shape.height])
         inner = np.array(letterbox_placement(*detections["image_size"], *net)[2:])
         boxes = np.hstack([(boxes[:, :2] * net - (net - inner) / 2) / inner, boxes[:, 2:] * net / inner])

@@ -5,13 +5,29 @@ from functools import cache
 import pytest
 
 from yolocl.api.model import Model
+from yolocl.backends.reference import ReferenceBackend
 from yolocl.backends.registry import open_backend
+from yolocl.pipeline.loading import open_runner
 from yolocl.pipeline.runner import Runner
+from yolocl.plan.precision import PRECISIONS
 from yolocl.runtime.choice import choose_device
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
+from yolocl.zoo.locating import locate
 
 BACKENDS = ["cpu", "gpu"]
+
+
+class OpenModel(Model):
+    """A model whose runner the tests may look into."""
+
+    def __init__(self, runner):
+        super().__init__(runner)
+        self.runner = runner
+
+
+def load_open(cfg, weights=None, **options):
+    return OpenModel(open_runner(locate(cfg, weights), **options))
 
 
 @cache
@@ -24,11 +40,11 @@ def device_for(backend):
 
 
 def backend_named(name, precision="fp32"):
-    return open_backend(context_for(device_for(name)), name, precision)
+    return open_backend(context_for(device_for(name)), name, PRECISIONS[precision])
 
 
 def model_of(network, weights, backend, batch=1):
     """`backend` is a name, a Backend, or None for the reference. Classes are named by their numbers."""
     classes = max((head.classes for head in network.heads), default=network.layers[-1].shape.channels)
-    runner = Runner(network, weights, backend_named(backend) if isinstance(backend, str) else backend, batch)
-    return Model("test", [str(index) for index in range(classes)], runner, opencv_resize=False)
+    backend = backend_named(backend) if isinstance(backend, str) else backend or ReferenceBackend()
+    return OpenModel(Runner("test", [str(index) for index in range(classes)], network, weights, backend, batch))

@@ -7,7 +7,8 @@ from tests.support.conformance import pair_off, rows_of_pixels
 from yolocl.formats.darknet.weights import weights_size
 from yolocl.graph import reference
 from yolocl.graph.random_weights import random_weights
-from yolocl.tools.verify import TOLERANCES, relative_error
+from yolocl.plan.precision import PRECISIONS
+from yolocl.tools.verify import relative_error
 
 
 def conv(filters, size=3, activation="leaky", more=""):
@@ -49,7 +50,7 @@ def assert_as_reference(model, network, weights, x, layers=None):
     outputs = model.forward(x, layers), reference.run(network, weights, x, wanted)
     for layer, got, want in zip(wanted, *outputs, strict=True):
         assert (got.shape, got.dtype) == (want.shape, np.float32)
-        assert relative_error(got, want) <= TOLERANCES[model.precision], f"layer {layer}"
+        assert relative_error(got, want) <= PRECISIONS[model.precision].tolerance, f"layer {layer}"
 
 
 def assert_identical(got, want):

@@ -8,6 +8,7 @@ from tests.support.random_graphs import TREE_NAME, write_random_cfg
 from tests.support.tilings import SMALL_TILE, force
 from yolocl.backends.cpu.forms import FORMS
 from yolocl.backends.registry import open_backend
+from yolocl.plan.precision import PRECISIONS
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 
@@ -37,7 +38,7 @@ HEADS = [
 def simulated_backend(name, precision="fp32", method="direct", tile=SMALL_TILE):
     (device,) = list_devices()
     assert "Oclgrind" in device.name
-    backend = open_backend(context_for(device), name, precision)
+    backend = open_backend(context_for(device), name, PRECISIONS[precision])
     return backend, force(backend, tile, method) if name == "gpu" else None
 
 

@@ -6,6 +6,7 @@ from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from yolocl.backends.nvidia.backend import MmaBackend
 from yolocl.backends.nvidia.stage_table import Tiling
+from yolocl.plan.precision import FP16
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 
@@ -37,7 +38,7 @@ def force_tile(backend, tile, split):
 
 def emulated_backend():
     (device,) = list_devices()
-    return MmaBackend(context_for(device), "fp16")
+    return MmaBackend(context_for(device), FP16)
 
 
 def emulated_tile(folder, pixels, filters, split):

@@ -5,11 +5,11 @@ import pytest
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import assert_as_reference, case_of, conv, write_model
 from tests.support.tilings import SMALL_TILE
-from yolocl.api.model import runner_of
 from yolocl.backends.gpu.tiling import Tiling
 from yolocl.backends.registry import open_backend
 from yolocl.cli.main import main
 from yolocl.errors import YoloclWarning
+from yolocl.plan.precision import FP32
 from yolocl.runtime import tuning
 from yolocl.runtime.context import context_for
 from yolocl.tools import tune
@@ -35,10 +35,10 @@ def last_is_fastest(workspace, runs, rounds):
 def test_winners_are_stored_and_used_by_later_loads(tmp_path, monkeypatch):
     monkeypatch.setattr(tune, "device_times", last_is_fastest)
     network, weights, x = case_of(tmp_path, conv(16) * 3, channels=16)
-    (found,) = tune.tune(model_of(network, weights, three_way_backend()), 3)  # the three stages are alike
+    (found,) = tune.tune(model_of(network, weights, three_way_backend()).runner, 3)  # the three stages are alike
     assert (found.before_ms, found.after_ms, found.choice) == (10, 8, CHOICES[2])
     later = model_of(network, weights, three_way_backend())
-    assert [len(step.launches) for step in runner_of(later).engine().steps] == [3, 3, 3]
+    assert [len(step.launches) for step in later.runner.engine().steps] == [3, 3, 3]
     assert_as_reference(later, network, weights, x)
 
 
@@ -49,7 +49,7 @@ def test_a_candidate_that_writes_nothing_cannot_win(tmp_path, monkeypatch):
     convolve = backend.convolve
     backend.convolve = lambda stage, choice, space: [] if choice == CHOICES[2] else convolve(stage, choice, space)
     with pytest.warns(YoloclWarning, match="its result is wrong"):
-        (found,) = tune.tune(model_of(network, weights, backend), 3)
+        (found,) = tune.tune(model_of(network, weights, backend).runner, 3)
     assert found.choice == CHOICES[1]
 
 
@@ -67,7 +67,7 @@ def test_a_candidate_that_the_driver_refuses_does_not_end_the_search(tmp_path, m
 
     backend.convolve = with_a_wrong_group
     with pytest.warns(YoloclWarning, match="is left out.*INVALID_WORK"):
-        (found,) = tune.tune(model_of(network, weights, backend), 3)
+        (found,) = tune.tune(model_of(network, weights, backend).runner, 3)
     assert found.choice == CHOICES[2]
 
 
@@ -84,5 +84,5 @@ def test_limited_threads_have_results_of_their_own():
     device = device_for("cpu")
     if device.compute_units < 2:
         pytest.skip("there is only one core")
-    paths = {open_backend(context_for(device, threads), "cpu", "fp32").tuning.path for threads in (None, 1)}
+    paths = {open_backend(context_for(device, threads), "cpu", FP32).tuning.path for threads in (None, 1)}
     assert len(paths) == 2

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-import yolocl
-from tests.support.devices import BACKENDS, model_of
+from tests.support.devices import BACKENDS, load_open, model_of
 from tests.support.models import POOL, case_of, conv, write_model
 from tests.support.random_graphs import random_case
 from tests.support.tilings import frugal_backend
@@ -27,7 +26,7 @@ LAYERS = "".join(
 
 
 def failures(model):
-    return [row for row in verify(model) if not row.error <= row.tolerance]
+    return [row for row in verify(model.runner) if not row.error <= row.tolerance]
 
 
 def sabotage(backend, layer, change):
@@ -49,7 +48,7 @@ def sabotage(backend, layer, change):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sound_device_passes(seed, backend, tmp_path):
     network, weights, _ = random_case(seed, tmp_path)
-    rows = verify(model_of(network, weights, frugal_backend(backend, seed=seed), batch=1 + seed % 2))
+    rows = verify(model_of(network, weights, frugal_backend(backend, seed=seed), batch=1 + seed % 2).runner)
     assert all(row.error <= row.tolerance for row in rows)
     assert len(rows) > len(network.outputs)
     assert [row.layer for row in rows if row.label.startswith("whole")] == network.outputs
@@ -78,7 +77,7 @@ def test_resizing_and_decoding_are_checked(kernel, right, wrong, named, tmp_path
         return text.replace(right, wrong) if file == kernel else text
 
     monkeypatch.setattr(context, "program_text", faulty_text)
-    assert [row.label for row in failures(yolocl.load(*write_model(tmp_path)))] == [named]
+    assert [row.label for row in failures(load_open(*write_model(tmp_path)))] == [named]
 
 
 def test_nan_is_a_failure(tmp_path):
@@ -94,4 +93,4 @@ def test_the_error_is_relative_to_the_largest_value():
 
 def test_the_reference_cannot_verify_itself(tmp_path):
     with pytest.raises(InputError, match="needs an OpenCL device"):
-        verify(yolocl.load(*write_model(tmp_path), device="reference"))
+        verify(load_open(*write_model(tmp_path), device="reference").runner)

@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.server import serving
 from yolocl.errors import InputError, ModelError
-from yolocl.zoo.locating import ModelFiles, locate
+from yolocl.formats.model import ModelFiles
+from yolocl.zoo.locating import locate
 from yolocl.zoo.manifest import zoo_models
 
 OFFICIAL = b"the official weights"

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from yolocl.api.loading import load
-from yolocl.api.model import runner_of
 from yolocl.errors import InputError
-from yolocl.media.images import Frame, as_frame, decode_image
-from yolocl.zoo.locating import PathArgument
+from yolocl.media.images import Pixels, as_frame, decode_image
+from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.loading import open_runner
+from yolocl.util.arguments import PathArgument
+from yolocl.zoo.locating import locate
 
 
 class RayDetector:
@@ -36,10 +37,9 @@ class RayDetector:
         letterbox: bool | None = None,
         **load_arguments: Any,
     ) -> None:
-        self._model, self._column = load(model, weights, names, **load_arguments), column
-        self._settings = thresh, nms, nms_kind, letterbox
-        self._channels = runner_of(self._model).network.input_shape.channels
-        self._model.detect(np.zeros((8, 8), np.uint8), *self._settings)  # a wrong setting fails once, not in each row
+        runner = open_runner(locate(model, weights, names, load_arguments.pop("data", None)), **load_arguments)
+        self._detector = Detector([runner], DetectOptions(thresh, nms, nms_kind, letterbox))
+        self._column, self._channels = column, runner.image_channels()
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         if self._column not in batch:
@@ -53,7 +53,7 @@ class RayDetector:
                 frames[index] = self._frame(value)
             except InputError as error:
                 errors[index] = str(error)
-        for index, found in zip(frames, self._model.detect_stream(list(frames.values()), *self._settings), strict=True):
+        for index, found in zip(frames, self._detector.detect(list(frames.values())), strict=True):
             rows[index] = [row._asdict() for row in found]
         # The types are stated, or a batch in which nothing was found would get others than the rest.
         arrow = import_module("pyarrow")
@@ -62,7 +62,7 @@ class RayDetector:
         added = {"detections": arrow.array(rows, arrow.list_(row_type)), "error": arrow.array(errors, arrow.string())}
         return {name: column for name, column in batch.items() if name != self._column} | added
 
-    def _frame(self, value: Any) -> Frame:
+    def _frame(self, value: Any) -> Pixels:
         if isinstance(value, bytes):
             return decode_image(value, self._column, self._channels)
         if isinstance(value, np.ndarray) and value.ndim == 3 and value.shape[2] in (3, 4):

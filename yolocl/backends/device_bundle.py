@@ -10,8 +10,9 @@ from pathlib import Path
 import pyopencl as cl
 
 from yolocl.backends.registry import open_backend
-from yolocl.engine.kernel_backend import Backend
+from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
+from yolocl.plan.precision import PRECISIONS
 from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, checksum
 from yolocl.runtime.choice import matching_devices
 from yolocl.runtime.context import Context, Rewrite, context_for, device_errors
@@ -45,17 +46,18 @@ class _BundledContext(Context):
         return super()._load_or_compile(text, options, rewrite)
 
 
-def bundle_of(path: Path, backend: Backend, made_for: str) -> Bundle:
+def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:
     """All that the backend's context has built so far, and the tuning that chose it."""
     context = backend.context
     fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for, "release": _release()}
-    settings = {"backend": backend.name, "precision": backend.precision, "tuning": backend.tuning.known}
+    settings = {"backend": backend.name, "precision": backend.precision.name, "tuning": backend.tuning.known}
     return Bundle(path, fields | settings, {_file_name(*key): binary for key, binary in context.binaries.items()})
 
 
-def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None) -> Backend:
+def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None) -> KernelBackend:
     with fields_of(bundle.path / MANIFEST, REMEDY):
-        wanted, name, precision = (bundle.fields[key] for key in ("device", "backend", "precision"))
+        wanted, name = bundle.fields["device"], bundle.fields["backend"]
+        precision = PRECISIONS[bundle.fields["precision"]]
         tuning = {stage: tuple(map(int, choice)) for stage, choice in bundle.fields["tuning"].items()}
         target = _describe(wanted)
     offered = matching_devices(request) if request else list_devices()
@@ -65,6 +67,7 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
         raise InputError(f"{bundle.path} was compiled for {target}, not for {found}. Run `yolocl compile` here.")
     with device_errors(device):
         backend = open_backend(_BundledContext(context_for(device, threads), bundle), name, precision)
+    assert isinstance(backend, KernelBackend)
     backend.tuning.pin(tuning)
     return backend
 

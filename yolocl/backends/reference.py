@@ -1,17 +1,21 @@
-"""The NumPy reference as an engine."""
+"""The NumPy reference as a backend."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
 from yolocl.engine.interface import Batch, Pending
+from yolocl.errors import InputError
 from yolocl.graph import reference
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import Shape
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.graph.resize import place
+from yolocl.plan.precision import FP32, INT8, Precision
 from yolocl.quantization.reference import Int8Reference
 from yolocl.quantization.scales import Quantization
 
@@ -41,3 +45,25 @@ class ReferenceEngine:
     def submit(self, batch: Batch, thresh: float) -> Pending:
         found = decode(self.network, self.forward(batch), thresh)
         return lambda: found
+
+    def network_call(self, batch: Batch) -> NoReturn:
+        raise InputError("bench needs an OpenCL device, not the reference. Choose one with --device.")
+
+    profile = network_call
+
+
+@dataclass(frozen=True)
+class ReferenceBackend:
+    precision: Precision = FP32
+
+    name = "reference"
+    precisions = (FP32, INT8)
+    device = None
+
+    def accept(self, network: Network, batch: int) -> None:
+        """It runs every network."""
+
+    def engine(
+        self, network: Network, weights: Weights, wanted: Sequence[int], batch: int, quantization: Quantization | None
+    ) -> ReferenceEngine:
+        return ReferenceEngine(network, weights, wanted, quantization)

@@ -1,62 +1,72 @@
-"""Which backend runs on which device."""
+"""The table of backends: where each is found, and on which devices it is the default."""
 
 from __future__ import annotations
 
 import warnings
-from functools import cache
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple, Protocol
 
-from yolocl.engine.kernel_backend import Backend
+from yolocl.engine.interface import Backend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
+from yolocl.plan.precision import FP16, FP32, Precision
 from yolocl.runtime.context import Context
-
-BACKENDS = ("cpu", "gpu", "nvidia", "nvidia-mma")
-
-_AMPERE, _HOPPER = 80, 90
+from yolocl.runtime.devices import Device
 
 
-def open_backend(context: Context, name: str | None, precision: str) -> Backend:
+class BackendType(Protocol):
+    @property
+    def precisions(self) -> tuple[Precision, ...]: ...
+
+    def open(self, context: Context, precision: Precision) -> Backend:
+        """Raises a DeviceError if the backend does not work on that device."""
+
+
+class Registered(NamedTuple):
+    module: str  # below yolocl.backends. It is imported only if it is used
+    type_name: str
+    suits: Callable[[Device, Precision], bool] = lambda device, precision: False
+
+    def load(self) -> BackendType:
+        kind: BackendType = getattr(import_module(f"yolocl.backends.{self.module}"), self.type_name)
+        return kind
+
+
+def _for_cpu_kernels(device: Device, precision: Precision) -> bool:
+    return device.kind == "cpu" and precision == FP32
+
+
+def _for_portable_kernels(device: Device, precision: Precision) -> bool:
+    return device.kind != "fpga" and not _for_cpu_kernels(device, precision)
+
+
+def _for_tensor_cores(device: Device, precision: Precision) -> bool:
+    return device.compute_capability >= 80 and precision == FP16
+
+
+# With no name given, the last that suits the device and works on it is used.
+BACKENDS = {
+    "cpu": Registered("cpu.backend", "CpuBackend", _for_cpu_kernels),
+    "gpu": Registered("gpu.backend", "GpuBackend", _for_portable_kernels),
+    "nvidia": Registered("nvidia.backend", "HopperBackend", _for_tensor_cores),
+    "nvidia-mma": Registered("nvidia.backend", "MmaBackend"),
+    "fpga": Registered("fpga.backend", "FpgaBackend", lambda device, _: device.kind == "fpga"),
+}
+
+
+def open_backend(context: Context, name: str | None, precision: Precision) -> Backend:
     """The named backend, or with None the one that suits the device and the precision."""
-    device = context.device
-    if name is not None:
-        return _open_named(context, name, precision)
-    if precision == "fp16" and device.compute_capability >= _AMPERE:
-        try:
-            return _open_named(context, "nvidia", precision)
-        except DeviceError as error:
-            warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
-    return _open_named(context, "cpu" if device.kind == "cpu" and precision == "fp32" else "gpu", precision)
-
-
-def _open_named(context: Context, name: str, precision: str) -> Backend:
+    if name is None:
+        name, *faster = (key for key, entry in BACKENDS.items() if entry.suits(context.device, precision))
+        for other in reversed(faster):
+            try:
+                return open_backend(context, other, precision)
+            except DeviceError as error:
+                warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
     if name not in BACKENDS:
-        raise InputError(f"There is no backend {name!r}. Choose from {', '.join(BACKENDS)}, fpga.")
-    kind = _backend_type(name, context.device.compute_capability)
+        raise InputError(f"There is no backend {name!r}. Choose from {', '.join(BACKENDS)}.")
+    kind = BACKENDS[name].load()
     if precision not in kind.precisions:
-        raise InputError(f"The {name} backend has no precision {precision!r}. It offers {', '.join(kind.precisions)}.")
-    if name.startswith("nvidia") and context.compiles and (fault := _tensor_core_fault(context, kind)):
-        raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {fault}")
-    return kind(context, precision)
-
-
-def _backend_type(name: str, compute_capability: int) -> type[Backend]:
-    if name == "cpu":
-        from yolocl.backends.cpu.backend import CpuBackend
-
-        return CpuBackend
-    if name == "gpu":
-        from yolocl.backends.gpu.backend import GpuBackend
-
-        return GpuBackend
-    from yolocl.backends.nvidia.backend import HopperBackend, MmaBackend
-
-    return HopperBackend if name == "nvidia" and compute_capability == _HOPPER else MmaBackend
-
-
-@cache
-def _tensor_core_fault(context: Context, kind: type[Backend]) -> str | None:
-    from yolocl.backends.nvidia.self_test import self_test
-
-    if context.device.compute_capability < _AMPERE:
-        return "they need an NVIDIA GPU of compute capability 8.0 or later"
-    # A kernel that fails can spoil its context, so the test has one of its own.
-    return self_test(kind(Context(context.device, context.device.handle), "fp16"))
+        offered = ", ".join(map(str, kind.precisions))
+        raise InputError(f"The {name} backend has no precision {precision.name!r}. It offers {offered}.")
+    return kind.open(context, precision)

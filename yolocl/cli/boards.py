@@ -15,7 +15,7 @@ from yolocl.errors import InputError
 from yolocl.graph.network import Network
 from yolocl.util.files import write_whole
 
-Report = tuple[list[str], dict[str, object]]  # lines of text, and fields for the JSON record
+BoardReport = tuple[list[str], dict[str, object]]  # lines of text, and fields for the JSON record
 
 _BAR_WIDTH = 40
 _CAVEAT = "These are estimates for the device's share of one image. Nothing was synthesised."
@@ -37,7 +37,7 @@ def check_board_options(arguments: argparse.Namespace) -> None:
         raise InputError(f"--{given[0].replace('_', '-')} needs --board NAME")
 
 
-def board_report(network: Network, model: str, arguments: argparse.Namespace) -> Report:
+def board_report(network: Network, model: str, arguments: argparse.Namespace) -> BoardReport:
     board = find_board(arguments.board)
     design, chip = board.design(arguments.precision, arguments.vec_size, arguments.lane_num), board.chip
     if chip is None:

@@ -16,7 +16,7 @@ from yolocl.outputs.csv_rows import CsvRows
 from yolocl.outputs.logs import START, Mark
 from yolocl.outputs.resume import ResumeRecord
 from yolocl.outputs.saving import VideoCopy
-from yolocl.pipeline.pictures import End, Moment, Picture
+from yolocl.pipeline.pictures import End, Picture, VideoPosition
 from yolocl.pipeline.sources import Source
 from yolocl.results.detections import Detections
 
@@ -24,7 +24,7 @@ from yolocl.results.detections import Detections
 class _Video:
     """The one that is under way."""
 
-    def __init__(self, first: Picture, moment: Moment, copy: Path | None) -> None:
+    def __init__(self, first: Picture, moment: VideoPosition, copy: Path | None) -> None:
         self.name, self.frames, self.objects = first.name, 0, 0
         self.copy = VideoCopy(copy, moment.rate) if copy else None
         title = printable(first.source.relative.name)
@@ -36,7 +36,7 @@ class _Video:
             self.copy.close()
 
 
-class Report:
+class DetectReport:
     def __init__(self, arguments: argparse.Namespace, model_name: str, record: ResumeRecord | None, count: int) -> None:
         def kept(target: str | None) -> Mark:
             return record.marks[log] if record and (log := log_file(target)) else START

@@ -7,14 +7,14 @@ import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from yolocl.api.model import Model
 from yolocl.cli import options
 from yolocl.cli.results import rounded
 from yolocl.errors import InputError
-from yolocl.pipeline.detector import Detector, Settings
+from yolocl.formats.model import ModelFiles
+from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.runner import Runner
 from yolocl.results.detections import Detections
 from yolocl.runtime.choice import requested_device
-from yolocl.zoo.locating import ModelFiles
 
 _NETWORK_SIZE = (0, 0)  # --tile without a size
 _SMALLEST_TILE = 32
@@ -41,8 +41,8 @@ def open_detector(files: ModelFiles, arguments: argparse.Namespace, batch: int |
         raise InputError(f"--device must be like 0 or 0,1, not {wanted!r}")
     with ExitStack() as stack:
         each = (argparse.Namespace(**vars(arguments) | {"device": device}) for device in devices)
-        models = [stack.enter_context(options.load_model(files, chosen, batch)) for chosen in each]
-        yield Detector(models, _settings(models[0], arguments))
+        runners = [stack.enter_context(options.load_runner(files, chosen, batch)) for chosen in each]
+        yield Detector(runners, _settings(runners[0], arguments))
 
 
 def detection_record(source: str, frame: int, found: Detections, model: str, **times: float) -> dict[str, object]:
@@ -55,17 +55,17 @@ def detection_record(source: str, frame: int, found: Detections, model: str, **t
     return {**where, "width": width, "height": height, "model": model, "detections": detections}
 
 
-def _settings(model: Model, arguments: argparse.Namespace) -> Settings:
-    if not options.is_detector(model):
-        raise InputError(f"{model.name} has no detection head; for a classifier, use `yolocl classify`")
-    options.image_channels(model)
-    classes = arguments.classes and _class_ids(arguments.classes, model)
-    tile = model.size if arguments.tile == _NETWORK_SIZE else arguments.tile
-    return Settings(arguments.thresh, arguments.nms, arguments.nms_kind, arguments.letterbox, classes, tile)
+def _settings(runner: Runner, arguments: argparse.Namespace) -> DetectOptions:
+    if not runner.network.heads:
+        raise InputError(f"{runner.name} has no detection head; for a classifier, use `yolocl classify`")
+    runner.image_channels()
+    classes = arguments.classes and _class_ids(arguments.classes, runner)
+    tile = runner.size if arguments.tile == _NETWORK_SIZE else arguments.tile
+    return DetectOptions(arguments.thresh, arguments.nms, arguments.nms_kind, arguments.letterbox, classes, tile)
 
 
-def _class_ids(lists: Sequence[str], model: Model) -> tuple[int, ...]:
-    names, chosen = model.names, set()
+def _class_ids(lists: Sequence[str], runner: Runner) -> tuple[int, ...]:
+    names, chosen = runner.names, set()
     for text in lists:
         for word in [text] if text in names else map(str.strip, text.split(",")):  # a name may hold a comma
             ids = [i for i, name in enumerate(names) if name == word] or [
@@ -75,7 +75,7 @@ def _class_ids(lists: Sequence[str], model: Model) -> tuple[int, ...]:
                 alike = difflib.get_close_matches(word.lower(), names)
                 hint = f"did you mean {alike[0]!r}?" if alike else f"it has {', '.join(names[:8])}"
                 hint += ", ..." if not alike and len(names) > 8 else ""
-                raise InputError(f"--classes: {model.name} has no class {word!r}; {hint}")
+                raise InputError(f"--classes: {runner.name} has no class {word!r}; {hint}")
             chosen.update(ids)
     return tuple(sorted(chosen))
 

@@ -7,11 +7,12 @@ import math
 import re
 from pathlib import Path
 
-from yolocl.api.loading import open_model
-from yolocl.api.model import Model, runner_of
-from yolocl.errors import InputError
+from yolocl.formats.model import ModelFiles
+from yolocl.pipeline.loading import open_runner
+from yolocl.pipeline.runner import Runner
+from yolocl.plan.precision import PRECISIONS
 from yolocl.util.limits import MAX_BATCH
-from yolocl.zoo.locating import ModelFiles, locate
+from yolocl.zoo.locating import locate
 from yolocl.zoo.manifest import DEFAULT_MODEL
 
 
@@ -69,7 +70,7 @@ def add_model_options(
     choices = "gpu, cpu, fpga, reference, an index from `devices`, or part of a name"
     device.add_argument("--device", metavar="D", help=choices + ("; 0,1 uses both" if several_devices else ""))
     device.add_argument("--backend", metavar="B", help="cpu, gpu, nvidia or fpga kernels (default: to suit the device)")
-    device.add_argument("--precision", choices=("fp32", "fp16", "int8"), default="fp32", help="default: fp32")
+    device.add_argument("--precision", choices=tuple(PRECISIONS), default="fp32", help="default: fp32")
     if batch_sweep:
         device.add_argument("--batch", metavar="N", type=batch_size, nargs="+", default=[1], help="the sizes to time")
     else:
@@ -88,8 +89,8 @@ def locate_model(arguments: argparse.Namespace, *, need_weights: bool = True) ->
     return locate(model, arguments.weights, arguments.names, arguments.data, need_weights=need_weights)
 
 
-def load_model(files: ModelFiles, arguments: argparse.Namespace, batch: int | None = None) -> Model:
-    return open_model(
+def load_runner(files: ModelFiles, arguments: argparse.Namespace, batch: int | None = None) -> Runner:
+    return open_runner(
         files,
         size=arguments.size,
         device=arguments.device,
@@ -103,29 +104,21 @@ def load_model(files: ModelFiles, arguments: argparse.Namespace, batch: int | No
     )
 
 
-def image_channels(model: Model) -> int:
-    channels = runner_of(model).network.input_shape.channels
-    if channels not in (1, 3):
-        raise InputError(f"{model.name} takes {channels} channels, and images have 1 or 3; use it from Python")
-    return channels
+def describe_model(runner: Runner) -> str:
+    width, height = runner.size
+    backend = runner.backend
+    return (
+        f"{runner.name}, {width}x{height}, {backend.precision}, on {runner.device_name} with the {backend.name} backend"
+    )
 
 
-def is_detector(model: Model) -> bool:
-    return bool(runner_of(model).network.heads)
-
-
-def describe_model(model: Model) -> str:
-    width, height = model.size
-    return f"{model.name}, {width}x{height}, {model.precision}, on {model.device} with the {model.backend} backend"
-
-
-def model_fields(model: Model) -> dict[str, object]:
+def model_fields(runner: Runner) -> dict[str, object]:
     """How a JSON record says what was run."""
     return {
-        "model": model.name,
-        "device": model.device,
-        "backend": model.backend,
-        "precision": model.precision,
-        "size": list(model.size),
-        "batch": model.batch,
+        "model": runner.name,
+        "device": runner.device_name,
+        "backend": runner.backend.name,
+        "precision": runner.backend.precision.name,
+        "size": list(runner.size),
+        "batch": runner.batch,
     }

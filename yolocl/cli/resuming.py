@@ -8,11 +8,11 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from yolocl.formats.model import ModelFiles
 from yolocl.outputs.resume import ResumeRecord
-from yolocl.outputs.saving import Wanted
+from yolocl.outputs.saving import SaveOptions
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.sources import Source
-from yolocl.zoo.locating import ModelFiles
 
 
 def log_file(target: str | None) -> Path | None:
@@ -23,7 +23,7 @@ def log_file(target: str | None) -> Path | None:
 
 
 def resume_record(
-    arguments: argparse.Namespace, sources: Sequence[Source], files: ModelFiles, detector: Detector, wanted: Wanted
+    arguments: argparse.Namespace, sources: Sequence[Source], files: ModelFiles, detector: Detector, wanted: SaveOptions
 ) -> ResumeRecord | None:
     """It lies with the results, so that both survive the machine. None if a run has no need of one."""
     json_log, csv_log = log_file(arguments.json), log_file(arguments.csv)
@@ -31,14 +31,14 @@ def resume_record(
     long_run = len(sources) > 1 or sources[0].is_video
     if not arguments.resume and not (long_run and (logs or any(wanted))):
         return None
-    model = detector.model
+    runner = detector.runner
     settings = {
         "model": [_checksum(files.cfg), files.weights and _checksum(files.weights)],
-        "--names": zlib.crc32(ascii(model.names).encode()),
-        "--size": model.size,
-        "--precision": model.precision,
+        "--names": zlib.crc32(ascii(list(runner.names)).encode()),
+        "--size": runner.size,
+        "--precision": runner.backend.precision.name,
         "--resize": arguments.resize,
-        **{f"--{name.replace('_', '-')}": value for name, value in dataclasses.asdict(detector.settings).items()},
+        **{f"--{name.replace('_', '-')}": value for name, value in dataclasses.asdict(detector.options).items()},
         "--no-save": not wanted.copies,
         "--txt": wanted.labels,
         "--crops": wanted.crops,

@@ -13,7 +13,7 @@ __all__ = ["darknet", "dnn", "install"]
 
 def install() -> None:
     """Make `cv2.dnn` run Darknet models with yolocl. Models in other formats still go to OpenCV."""
-    from yolocl.compat._opencv.patching import patch_opencv
+    from yolocl.compat._patching import patch_opencv
 
     patch_opencv()
 

@@ -15,7 +15,7 @@ from yolocl.runtime.sources import Macros
 _POOL_KINDS = {"max": "MAXIMUM", "mean": "MEAN", "sum": "SUM"}
 
 
-class SimpleKernels:
+class CommonKernels:
     def __init__(self, workspace: Workspace, vector: int, group_size: int) -> None:
         self.workspace, self.vector, self.group_size = workspace, vector, group_size
 
@@ -29,7 +29,7 @@ class SimpleKernels:
         values = [workspace.tensor(value) if isinstance(value, Tensor) else value for value in arguments]
 
         def build(group_size: int) -> Kernel:
-            settings = {"VEC": self.vector, "HALF": workspace.half, "GROUP_SIZE": group_size, **(macros or {})}
+            settings = {"VEC": self.vector, **workspace.precision.macros, "GROUP_SIZE": group_size, **(macros or {})}
             return workspace.context.kernel(f"common/{file}.cl", name, settings, workspace.arena, *values)
 
         kernel, size = fit_group(build, self.group_size, workspace.context.device)

@@ -9,10 +9,10 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from yolocl.engine.common_kernels import SimpleKernels
+from yolocl.engine.common_kernels import CommonKernels
 from yolocl.errors import InputError
 from yolocl.graph.candidates import CANDIDATE
-from yolocl.graph.layers import Detection, Head, Region, Tree, Yolo
+from yolocl.graph.layers import Head, Region, Tree, Yolo, YoloV1
 from yolocl.graph.network import Network
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.launch import Launch
@@ -34,7 +34,7 @@ _USUAL_CANDIDATES = 255  # of one image: so many come back together with their c
 _MOST_CANDIDATES = 1 << 25  # of one batch: a gigabyte
 
 
-def bind_decoder(kernels: SimpleKernels, network: Network, inputs: Mapping[int, Tensor]) -> Launch:
+def bind_decoder(kernels: CommonKernels, network: Network, inputs: Mapping[int, Tensor]) -> Launch:
     """The decoding kernel for the network's heads, whose inputs are found by layer in `inputs`."""
     table = np.zeros(len(network.heads), _HEAD)
     anchors: list[Any] = [(0, 0)]
@@ -52,7 +52,7 @@ def bind_decoder(kernels: SimpleKernels, network: Network, inputs: Mapping[int, 
         if isinstance(head, Region) and head.tree:
             row["tree"], row["runs"] = len(trees), len(head.tree.sibling_runs)
             trees += _tree_table(head.tree)
-        boxes += int(row["boxes_per_cell"]) * (head.side**2 if isinstance(head, Detection) else tensor.shape.pixels)
+        boxes += int(row["boxes_per_cell"]) * (head.side**2 if isinstance(head, YoloV1) else tensor.shape.pixels)
     upload = kernels.workspace.context.upload
     tables = upload(np.array(anchors, np.float32)), upload(np.array(trees, np.int32))
     per_item = 64 if kernels.group_size == 1 else 1
@@ -74,7 +74,7 @@ def _settings(head: Head) -> dict[str, Any]:
         }
     if isinstance(head, Region):
         return {"kind": _REGION, "fields": head.coords + 1, "softmax": head.softmax, "scale_xy": 1}
-    assert isinstance(head, Detection)
+    assert isinstance(head, YoloV1)
     grid = {"side": head.side, "boxes_per_cell": head.boxes}
     return {"kind": _DETECTION, "squared": head.sqrt, "softmax": head.softmax, **grid}
 
@@ -90,7 +90,7 @@ def _tree_table(tree: Tree) -> list[int]:
 class CandidateList:
     """The device's list of candidates for one batch. Row 0 holds the counters."""
 
-    def __init__(self, kernels: SimpleKernels) -> None:
+    def __init__(self, kernels: CommonKernels) -> None:
         self._workspace = workspace = kernels.workspace
         self._capacity = _USUAL_CANDIDATES * workspace.batch
         size = (self._capacity + 1) * CANDIDATE.itemsize

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.engine.decoding import CandidateList, bind_decoder
-from yolocl.engine.interface import Batch, Pending
-from yolocl.engine.kernel_backend import Backend, Step
+from yolocl.engine.interface import Batch, Pending, StepTime
+from yolocl.engine.steps import Step, StepBuilder, device_times
 from yolocl.engine.upload import Upload
 from yolocl.engine.workspace import Workspace
 from yolocl.errors import ModelError
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan.planner import make_plan
+from yolocl.plan.precision import Precision
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
 from yolocl.runtime.launch import Launch
 from yolocl.util.progress import ticking_bar
+
+Builder = TypeVar("Builder", bound=StepBuilder)
+
+_PROFILE_ROUNDS = 15
 
 
 @dataclass(eq=False)
@@ -37,18 +42,17 @@ class _Slot:
 
 
 @contextmanager
-def _finite_weights(precision: str) -> Iterator[None]:
+def _finite_weights(precision: Precision) -> Iterator[None]:
     """A weight that overflowed while it was folded or packed would silently turn every result into NaN."""
     try:
         with np.errstate(over="raise"):
             yield
     except FloatingPointError as error:
-        advice = "Use precision fp32." if precision == "fp16" else "Training diverged, so use an earlier checkpoint."
-        raise ModelError(f"This model has weights too large for {precision}. {advice}") from error
+        raise ModelError(f"This model has weights too large for {precision}. {precision.overflow_advice}") from error
 
 
-class DeviceEngine:
-    def __init__(self, backend: Backend, network: Network, weights: Weights, wanted: Sequence[int], batch: int) -> None:
+class DeviceEngine(Generic[Builder]):
+    def __init__(self, backend: Builder, network: Network, weights: Weights, wanted: Sequence[int], batch: int) -> None:
         self.backend, self.network, self.wanted = backend, network, wanted
         self._device = backend.context.device
         self._lock = threading.Lock()
@@ -58,8 +62,8 @@ class DeviceEngine:
         keep_after_fork(self)
         with device_errors(self._device):
             self.queue, self._copies = backend.context.new_queue(), backend.context.new_queue()
-            self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.precision == "fp16")
-            self._kernels = backend.simple(self.workspace)
+            self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.precision)
+            self._kernels = backend.common(self.workspace)
             self.steps = self._build_steps()
         self._launches = [launch for step in self.steps for launch in step.launches]
 
@@ -79,7 +83,7 @@ class DeviceEngine:
         with self._exclusive():
             slot = self._take_slot()
             with slot.upload.running(batch, self.queue):
-                self.enqueue_network(len(batch))
+                self._enqueue_network(len(batch))
                 outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
             self._free_slots.append(slot)
         return outputs
@@ -107,7 +111,27 @@ class DeviceEngine:
             start()
         return finish
 
-    def enqueue_network(self, images: int) -> None:
+    def network_call(self, batch: Batch) -> Callable[[], None]:
+        self.forward(batch)
+
+        def call() -> None:
+            self._enqueue_network(len(batch))
+            self.queue.finish()
+
+        return call
+
+    def profile(self, batch: Batch) -> list[StepTime]:
+        """By the device's clock."""
+        self.forward(batch)
+        with device_errors(self._device):
+            steps = self.separate_steps()
+            times = device_times(self.workspace, [step.launches for step in steps], _PROFILE_ROUNDS)
+        return [
+            StepTime(step.label, ms, self.workspace.batch * sum(stage.flops for stage in step.stages))
+            for step, ms in zip(steps, times, strict=True)
+        ]
+
+    def _enqueue_network(self, images: int) -> None:
         """From the input tensor to the outputs, all on the device."""
         for launch in self._launches:
             launch.enqueue(self.queue, images)

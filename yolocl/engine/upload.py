@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from yolocl.engine.common_kernels import SimpleKernels
+from yolocl.engine.common_kernels import CommonKernels
 from yolocl.engine.interface import Batch
 from yolocl.graph.resize import Placement
 from yolocl.plan.target import round_up
@@ -27,7 +27,7 @@ _LARGE_FRAME = 100_000  # pixels
 class Upload:
     """A batch on the device, as the host gave it. It stays there, so the network can run on it again."""
 
-    def __init__(self, kernels: SimpleKernels, copies: cl.CommandQueue) -> None:
+    def __init__(self, kernels: CommonKernels, copies: cl.CommandQueue) -> None:
         self.kernels = kernels
         self.images = 0
         self._staging = Staging(kernels.workspace.context, copies)

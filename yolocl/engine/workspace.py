@@ -10,6 +10,7 @@ import pyopencl as cl
 from yolocl.errors import DeviceError
 from yolocl.graph.layers import Window
 from yolocl.plan.planner import Plan
+from yolocl.plan.precision import Precision
 from yolocl.plan.stages import SLOPES, Tensor
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
@@ -20,11 +21,10 @@ LARGEST_INDEX = 2**31 - 1  # kernels index with 32 bits
 
 
 class Workspace:
-    def __init__(self, context: Context, queue: cl.CommandQueue, plan: Plan, batch: int, half: bool) -> None:
-        self.context, self.queue, self.plan, self.batch, self.half = context, queue, plan, batch, half
-        self.itemsize = 2 if half else 4
-        check_room(plan, context.device, batch, half)
-        self.arena = self.zeros(plan.image_stride * batch * self.itemsize)
+    def __init__(self, context: Context, queue: cl.CommandQueue, plan: Plan, batch: int, precision: Precision) -> None:
+        self.context, self.queue, self.plan, self.batch, self.precision = context, queue, plan, batch, precision
+        check_room(plan, context.device, batch, precision)
+        self.arena = self.zeros(plan.image_stride * batch * precision.itemsize)
         self._scratch: dict[str, cl.Buffer] = {}
 
     def zeros(self, size: int) -> cl.Buffer:
@@ -52,9 +52,9 @@ class Workspace:
         return int_struct(*self.fields(tensor))
 
 
-def check_room(plan: Plan, device: Device, batch: int, half: bool) -> None:
+def check_room(plan: Plan, device: Device, batch: int, precision: Precision) -> None:
     """Refuse a plan that cannot fit the device. This needs no weights and allocates nothing."""
-    itemsize = 2 if half else 4
+    itemsize = precision.itemsize
     tensors = plan.image_stride * batch * itemsize
     total = tensors + itemsize * sum(stage.weight_count for stage in plan.stages)
     largest = min(device.largest_buffer, LARGEST_INDEX * itemsize)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.media.drawing import Colour, class_colour
-from yolocl.media.images import Frame
+from yolocl.media.images import Pixels
 from yolocl.media.lettering import font_for, opencv_font
 from yolocl.util.opencv import opencv
 
@@ -29,7 +29,7 @@ class Line(NamedTuple):
     precision: NDArray[np.float64]  # which holds up to that recall
 
 
-def plot_precision_recall(title: str, lines: Sequence[Line]) -> Frame:
+def plot_precision_recall(title: str, lines: Sequence[Line]) -> Pixels:
     """Of many classes, the weakest get colours and names, and the rest are grey."""
     canvas = np.full((_HEIGHT, _WIDTH, 3), 255, np.uint8)
     _draw_axes(canvas)
@@ -50,7 +50,7 @@ def plot_precision_recall(title: str, lines: Sequence[Line]) -> Frame:
     return canvas
 
 
-def _draw_axes(canvas: Frame) -> None:
+def _draw_axes(canvas: Pixels) -> None:
     for step in range(11):
         offset = _SIDE * step // 10
         canvas[_TOP + offset, _LEFT : _LEFT + _SIDE] = canvas[_TOP : _TOP + _SIDE, _LEFT + offset] = _GRID
@@ -62,14 +62,14 @@ def _draw_axes(canvas: Frame) -> None:
     _write(canvas, "AP", _LEFT + _SIDE + 58, _TOP - 34)
 
 
-def _draw_curve(canvas: Frame, line: Line, colour: Colour) -> None:
+def _draw_curve(canvas: Pixels, line: Line, colour: Colour) -> None:
     recall = np.concatenate([[0], line.recall]).repeat(2)[1:]
     precision = np.append(line.precision.repeat(2), 0)
     corners = np.column_stack([_LEFT + recall * _SIDE, _TOP + (1 - precision) * _SIDE])
     opencv().polylines(canvas, [corners.round().astype(np.int32)], False, colour, 2)
 
 
-def _write(canvas: Frame, text: str, left: int, top: int, stand_in: str = "") -> None:
+def _write(canvas: Pixels, text: str, left: int, top: int, stand_in: str = "") -> None:
     """`stand_in` is for a text that no font can draw."""
     font = font_for(text) if text.isprintable() else None
     mask = font(text, _TEXT) if font else opencv_font(stand_in, _TEXT)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from yolocl.graph import heads
 from yolocl.graph.activations import logistic
 from yolocl.graph.candidates import CANDIDATE
-from yolocl.graph.layers import Detection, Head, Region, Shape, Yolo
+from yolocl.graph.layers import Head, Region, Shape, Yolo, YoloV1
 from yolocl.graph.network import Floats, Network
 
 
@@ -45,7 +45,7 @@ def _decode_head(head: Head, x: Floats, input_shape: Shape, thresh: np.float32) 
         return _yolo(head, x, input_shape, thresh)
     if isinstance(head, Region):
         return _region(head, x, thresh)
-    assert isinstance(head, Detection)
+    assert isinstance(head, YoloV1)
     return _detection(head, x, thresh)
 
 
@@ -79,7 +79,7 @@ def _region(head: Region, x: Floats, thresh: np.float32) -> _Boxes:
     return _flattened(centres, sizes, scores, likely & (np.arange(head.classes) == last) & (objectness > thresh))
 
 
-def _detection(head: Detection, x: Floats, thresh: np.float32) -> _Boxes:
+def _detection(head: YoloV1, x: Floats, thresh: np.float32) -> _Boxes:
     side, cells = head.side, head.side**2
     ends = [cells * head.classes, cells * (head.classes + head.boxes)]
     classes, confidences, boxes = np.split(heads.detection_fields(head, x), ends)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from yolocl.graph.activations import logistic
-from yolocl.graph.layers import Detection, Region, Tree, Yolo
+from yolocl.graph.layers import Region, Tree, Yolo, YoloV1
 from yolocl.graph.network import Floats
 
 
@@ -46,7 +46,7 @@ def region_fields(head: Region, x: Floats) -> Floats:
     return fields
 
 
-def detection_fields(head: Detection, x: Floats) -> Floats:
+def detection_fields(head: YoloV1, x: Floats) -> Floats:
     """Flat: classes [cells, classes], confidences [cells, boxes], boxes [cells, boxes, 4]."""
     fields = x.flatten()
     if head.softmax:

@@ -206,7 +206,7 @@ class Region(Head):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Detection(Head):
+class YoloV1(Head):
     """YOLOv1's head."""
 
     side: int

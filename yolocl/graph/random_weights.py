@@ -18,7 +18,6 @@ from yolocl.graph.layers import (
     BatchNorm,
     Connected,
     Convolution,
-    Detection,
     Head,
     Layer,
     Local,
@@ -29,6 +28,7 @@ from yolocl.graph.layers import (
     Shortcut,
     Upsample,
     Yolo,
+    YoloV1,
 )
 from yolocl.graph.network import Floats, Network, Norm, Parameters, Weights
 
@@ -105,6 +105,6 @@ def _discourage_boxes(head: Head, producer: Parameters) -> None:
     """Lowers the objectness that the layer before `head` gives, so that few boxes pass a threshold."""
     if isinstance(head, Yolo | Region):
         producer.bias.reshape(len(head.anchors), -1)[:, -head.classes - 1] = _OBJECTNESS_BIAS
-    elif isinstance(head, Detection):  # its scores are products of raw values
+    elif isinstance(head, YoloV1):  # its scores are products of raw values
         producer.kernel[:] *= 0.2
         producer.bias[:] *= 0.2

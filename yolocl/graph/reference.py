@@ -18,7 +18,6 @@ from yolocl.graph.layers import (
     Connected,
     Convolution,
     Crop,
-    Detection,
     Identity,
     Layer,
     Local,
@@ -31,6 +30,7 @@ from yolocl.graph.layers import (
     Softmax,
     Upsample,
     Yolo,
+    YoloV1,
 )
 from yolocl.graph.network import BATCH_NORM_EPSILON, Floats, Network, Parameters, Weights
 
@@ -139,7 +139,7 @@ def _untrained(layer: Layer, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
             return heads.yolo_fields(layer, x)
         case Region():
             return heads.region_fields(layer, x)
-        case Detection():
+        case YoloV1():
             return heads.detection_fields(layer, x)
     raise AssertionError(f"{layer} needs parameters")
 

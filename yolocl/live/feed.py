@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from yolocl.media.cameras import Camera
 from yolocl.media.drawing import draw_detections
-from yolocl.media.images import Frame, encode_image
+from yolocl.media.images import Pixels, encode_image
 from yolocl.results.detections import Detections
 
 _RESULTS_IN_FPS = 30
 
 
-class Shot(NamedTuple):
-    pixels: Frame
+class CapturedFrame(NamedTuple):
+    pixels: Pixels
     number: int  # among all that the camera gave, processed or not
     time: float  # in seconds from the camera's first frame
     unix_time: float
@@ -25,23 +25,23 @@ class Shot(NamedTuple):
 
 
 @dataclass
-class Result:
+class LiveResult:
     """Its pictures are made by the first viewer that wants them, and never by the model's thread."""
 
-    shot: Shot
+    captured: CapturedFrame
     found: Detections
     delay_ms: float
     fps: float
 
     def __post_init__(self) -> None:
-        self._picture: Frame | None = None
+        self._picture: Pixels | None = None
         self._jpeg: bytes | None = None
         self._lock = threading.RLock()
 
-    def picture(self) -> Frame:
+    def picture(self) -> Pixels:
         with self._lock:
             if self._picture is None:
-                self._picture = draw_detections(self.shot.pixels, self.found)
+                self._picture = draw_detections(self.captured.pixels, self.found)
             return self._picture
 
     def jpeg(self) -> bytes:
@@ -54,17 +54,17 @@ class Feed:
     def __init__(self, camera: Camera) -> None:
         self.camera = camera
         self.connected = False
-        self.result: Result | None = None
+        self.result: LiveResult | None = None
         self.processed = 0
         self._finish_times: deque[float] = deque(maxlen=_RESULTS_IN_FPS)
         self._changed = threading.Condition()
 
-    def publish(self, shot: Shot, found: Detections) -> Result:
+    def publish(self, captured: CapturedFrame, found: Detections) -> LiveResult:
         now, times = time.monotonic(), self._finish_times
         with self._changed:
             times.append(now)
             fps = (len(times) - 1) / (now - times[0]) if now > times[0] else 0.0
-            self.result = Result(shot, found, (now - shot.clock) * 1000, fps)
+            self.result = LiveResult(captured, found, (now - captured.clock) * 1000, fps)
             self.processed += 1
             self._changed.notify_all()
             return self.result
@@ -75,8 +75,8 @@ class Feed:
             self.connected = False
             self._finish_times.clear()
 
-    def result_after(self, number: int, timeout: float) -> Result | None:
+    def result_after(self, number: int, timeout: float) -> LiveResult | None:
         """Waits for the result of another frame than this one."""
         with self._changed:
-            fresh = self._changed.wait_for(lambda: self.result and self.result.shot.number != number, timeout)
+            fresh = self._changed.wait_for(lambda: self.result and self.result.captured.number != number, timeout)
             return self.result if fresh else None

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from yolocl.errors import InputError
-from yolocl.live.feed import Feed, Result, Shot
-from yolocl.media.images import Frame
+from yolocl.live.feed import CapturedFrame, Feed, LiveResult
+from yolocl.media.images import Pixels
 from yolocl.pipeline.detector import Detector
 
 FIRST_RETRY_SECONDS = 0.5
@@ -25,12 +25,16 @@ class LiveLoop:
     """
 
     def __init__(
-        self, feeds: Sequence[Feed], detector: Detector, on_result: Callable[[Feed, Result], None], limit: int | None
+        self,
+        feeds: Sequence[Feed],
+        detector: Detector,
+        on_result: Callable[[Feed, LiveResult], None],
+        limit: int | None,
     ) -> None:
         self.stopped = threading.Event()
         self._feeds, self._detector, self._on_result, self._limit = feeds, detector, on_result, limit
         self._changed = threading.Condition()  # guards the next five
-        self._newest: dict[Feed, Shot] = {}
+        self._newest: dict[Feed, CapturedFrame] = {}
         self._taken = dict.fromkeys(feeds, 0)
         self._capturing = set(feeds)
         self._batches_taken = self._batches_done = 0
@@ -78,7 +82,7 @@ class LiveLoop:
                 with self._changed:
                     if feed not in self._capturing:
                         break
-                    self._newest[feed] = Shot(pixels, number, now - first, time.time(), now)
+                    self._newest[feed] = CapturedFrame(pixels, number, now - first, time.time(), now)
                     self._changed.notify_all()
         finally:
             feed.camera.close()
@@ -87,7 +91,7 @@ class LiveLoop:
             self._capturing.discard(feed)
             self._changed.notify_all()
 
-    def _frames(self, feed: Feed) -> Iterator[Frame]:
+    def _frames(self, feed: Feed) -> Iterator[Pixels]:
         """A camera that fails at first is an error. One that has worked is tried again for ever."""
         camera = feed.camera
         camera.open()
@@ -117,17 +121,17 @@ class LiveLoop:
 
     def _infer(self) -> None:
         while taken := self._take_batch():
-            turn, shots = taken
-            results = self._detector.detect([shot.pixels for shot in shots.values()])
+            turn, newest = taken
+            results = self._detector.detect([captured.pixels for captured in newest.values()])
             if not self._await_turn(turn):
                 return
-            for (feed, shot), found in zip(shots.items(), results, strict=True):
-                self._on_result(feed, feed.publish(shot, found))
+            for (feed, captured), found in zip(newest.items(), results, strict=True):
+                self._on_result(feed, feed.publish(captured, found))
             with self._changed:
                 self._batches_done += 1
                 self._changed.notify_all()
 
-    def _take_batch(self) -> tuple[int, dict[Feed, Shot]] | None:
+    def _take_batch(self) -> tuple[int, dict[Feed, CapturedFrame]] | None:
         """The newest frame of each camera that has one, and the batch's place in the order. None at the end."""
         with self._changed:
             while not self._newest and not self.stopped.is_set():
@@ -137,13 +141,13 @@ class LiveLoop:
                     self._changed.wait()
             if self.stopped.is_set():
                 return None
-            shots, self._newest = self._newest, {}
-            for feed in shots:
+            newest, self._newest = self._newest, {}
+            for feed in newest:
                 self._taken[feed] += 1
                 if self._taken[feed] == self._limit:
                     self._capturing.discard(feed)
             self._batches_taken += 1
-            return self._batches_taken - 1, shots
+            return self._batches_taken - 1, newest
 
     def _await_turn(self, turn: int) -> bool:
         with self._changed:

@@ -1,4 +1,4 @@
-"""Records a camera's annotated pictures so that they play at the speed of life."""
+"""Records a camera's annotated pictures so that they play in real time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import threading
 from pathlib import Path
 
-from yolocl.live.feed import Feed, Result
+from yolocl.live.feed import Feed, LiveResult
 from yolocl.media.video_writer import VideoWriter
 
 _HIGHEST_RATE = 30.0
@@ -17,16 +17,16 @@ _LONGEST_STILL_SECONDS = 5.0  # a longer break in the stream is cut to this
 def record(feed: Feed, path: Path, stopped: threading.Event) -> None:
     """Each picture is repeated until the next one is due, since the model may skip frames."""
     writer: VideoWriter | None = None
-    shown: Result | None = None
+    shown: LiveResult | None = None
     try:
         while True:
             last_round = stopped.is_set()
-            if result := feed.result_after(shown.shot.number if shown else -1, 0 if last_round else 0.05):
+            if result := feed.result_after(shown.captured.number if shown else -1, 0 if last_round else 0.05):
                 if writer is None:
                     rate = min(feed.camera.rate, _HIGHEST_RATE)
-                    writer, start, written = VideoWriter(path, rate, live=True), result.shot.time, 0
+                    writer, start, written = VideoWriter(path, rate, live=True), result.captured.time, 0
                     logging.getLogger("yolocl").info(f"recording {feed.camera.label} to {path}")
-                place = round((result.shot.time - start) * rate)
+                place = round((result.captured.time - start) * rate)
                 if shown:
                     for _ in range(min(place - written, math.ceil(_LONGEST_STILL_SECONDS * rate))):
                         writer.write(shown.picture())

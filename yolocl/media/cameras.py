@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from yolocl.errors import InputError, YoloclWarning
 from yolocl.media.capture import open_address, open_file, quiet_opencv
-from yolocl.media.images import Frame
+from yolocl.media.images import Pixels
 from yolocl.media.video_reader import frame_count, frame_rate, timed_frames
 from yolocl.util.passwords import hide_passwords
 
@@ -55,7 +55,7 @@ class Camera:
             self._capture = _open_local(self._location, self.label, self._mode)
         self.rate = frame_rate(self._capture)
 
-    def frames(self, stopped_within: Callable[[float], bool]) -> Iterator[Frame]:
+    def frames(self, stopped_within: Callable[[float], bool]) -> Iterator[Pixels]:
         """Until the source ends, drops or stalls. `stopped_within` waits for some seconds, unless told to stop."""
         if self.ends and not isinstance(self._location, int):
             start = time.monotonic()

@@ -6,17 +6,14 @@ import functools
 import math
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.errors import YoloclWarning
-from yolocl.media.images import Frame, as_frame
+from yolocl.media.images import Pixels, as_frame
 from yolocl.media.lettering import Font, font_for, opencv_font
-
-if TYPE_CHECKING:
-    from yolocl.results.detections import Detections
 
 Colour = tuple[int, int, int]  # blue, green, red
 
@@ -29,12 +26,25 @@ _LONGEST_NAME = 60  # letters
 _MOST_LABELS = 500  # about as many as cover a whole picture
 
 
+class LabelledBoxes(Protocol):
+    """Plain arrays, with a row for each box."""
+
+    @property
+    def xyxy(self) -> NDArray[np.float32]: ...
+    @property
+    def confidence(self) -> NDArray[np.float32]: ...
+    @property
+    def class_id(self) -> NDArray[np.int32]: ...
+    @property
+    def names(self) -> list[str]: ...
+
+
 def class_colour(class_id: int) -> Colour:
     red, green, blue = bytes.fromhex(_PALETTE[class_id % len(_PALETTE)])
     return blue, green, red
 
 
-def draw_detections(frame: Frame, found: Detections, tile: tuple[int, int] | None = None) -> Frame:
+def draw_detections(frame: Pixels, found: LabelledBoxes, tile: tuple[int, int] | None = None) -> Pixels:
     """A BGR copy of the frame with the boxes on it. Labels stay inside the picture and never cover one another.
 
     Lines and letters grow with the frame, but not far past the size of a `tile`, or they would hide what it found.
@@ -55,7 +65,7 @@ def draw_detections(frame: Frame, found: Detections, tile: tuple[int, int] | Non
     return canvas
 
 
-def with_status_bar(picture: Frame, text: str) -> Frame:
+def with_status_bar(picture: Pixels, text: str) -> Pixels:
     """A copy with a line of ASCII text below it, where that hides nothing."""
     width = picture.shape[1]
     height = max(20, width // 30)
@@ -65,14 +75,14 @@ def with_status_bar(picture: Frame, text: str) -> Frame:
     return np.vstack([picture, bar.clip(24, None)])
 
 
-def _draw_outline(canvas: Frame, box: list[int], line: int, colour: Colour) -> None:
+def _draw_outline(canvas: Pixels, box: list[int], line: int, colour: Colour) -> None:
     left, top, right, bottom = box
     inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
     inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = colour
 
 
 @functools.lru_cache(maxsize=128)
-def _label(name: str, score: str, class_id: int, height: int, max_width: int) -> Frame | None:
+def _label(name: str, score: str, class_id: int, height: int, max_width: int) -> Pixels | None:
     """The label's pixels, with the name shortened until it fits; None if nothing does."""
     name, font = _drawable(name, class_id)
     gap = np.zeros((height, height * 3 // 10), np.uint8)
@@ -87,7 +97,7 @@ def _label(name: str, score: str, class_id: int, height: int, max_width: int) ->
     blue, green, red = colour = class_colour(class_id)
     ink = 16 if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else 255
     coverage = mask[:, :, np.newaxis] / 255
-    label: Frame = (coverage * ink + (1 - coverage) * colour).round().astype(np.uint8)
+    label: Pixels = (coverage * ink + (1 - coverage) * colour).round().astype(np.uint8)
     return label
 
 
@@ -104,7 +114,7 @@ def _drawable(name: str, class_id: int) -> tuple[str, Font]:
     return _drawable(f"class {class_id}", class_id)
 
 
-def _place_label(canvas: Frame, taken: NDArray[np.bool_], label: Frame, box: list[int]) -> None:
+def _place_label(canvas: Pixels, taken: NDArray[np.bool_], label: Pixels, box: list[int]) -> None:
     height, width = label.shape[:2]
     for x, y in _places(box, width, height):
         x = max(0, min(x, canvas.shape[1] - width))

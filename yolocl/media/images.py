@@ -16,8 +16,8 @@ from yolocl.util.limits import MAX_PIXELS
 from yolocl.util.opencv import opencv
 from yolocl.util.passwords import hide_passwords
 
-Frame = NDArray[np.uint8]
-Image = str | os.PathLike[str] | NDArray[Any]
+Pixels = NDArray[np.uint8]
+ImageLike = str | os.PathLike[str] | NDArray[Any]
 
 MAX_FILE_BYTES = 2**31 - 1  # the most that OpenCV decodes from memory
 MAX_FILE_SIDE = 1_000_000  # likewise, for libpng; OpenCV's own limit is a little higher
@@ -26,7 +26,7 @@ _JPEG_MAX_SIDE = 65_500
 _JPEG_QUALITY = 92
 
 
-def as_frame(image: Image, channels: int) -> Frame:
+def as_frame(image: ImageLike, channels: int) -> Pixels:
     """A path or an array as a frame with 1 or 3 channels. An array that is already right is not copied."""
     if channels not in (1, 3):
         raise InputError(f"the model takes {channels} channels, but images have 1 or 3; use forward or detect_tensor")
@@ -57,7 +57,7 @@ def read_image_file(path: Path) -> bytes:
         raise InputError(f"{str(path)!r} is not a possible file name") from error
 
 
-def decode_image(data: bytes, source: str, channels: int) -> Frame:
+def decode_image(data: bytes, source: str, channels: int) -> Pixels:
     """Decodes as `cv2.imread` does, and so as Darknet does: upright, in 8 bits, and without alpha."""
     format_ = _identify(data, source)
     damaged = f"{source}: the {format_.name} file is cut short or damaged"
@@ -74,7 +74,7 @@ def decode_image(data: bytes, source: str, channels: int) -> Frame:
     return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], channels))
 
 
-def encode_image(frame: Frame, suffix: str) -> bytes:
+def encode_image(frame: Pixels, suffix: str) -> bytes:
     """The bytes of a file with this suffix, which `writable_suffix` chose."""
     cv2 = opencv()
     options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if suffix.lower() in (".jpg", ".jpeg") else []
@@ -82,15 +82,15 @@ def encode_image(frame: Frame, suffix: str) -> bytes:
     return bytes(data)
 
 
-def writable_suffix(frame: Frame, wanted: str) -> str:
+def writable_suffix(frame: Pixels, wanted: str) -> str:
     """`wanted` if it is JPEG's or PNG's, which every viewer opens, else JPEG's. PNG's if JPEG cannot hold the frame."""
     if max(frame.shape[:2]) > _JPEG_MAX_SIDE:
         return ".png"
     return wanted if wanted.lower() in (".jpg", ".jpeg", ".png") else ".jpg"
 
 
-def scale_frame(frame: Frame, width: int, height: int) -> Frame:
-    scaled: Frame = opencv().resize(frame, (width, height))
+def scale_frame(frame: Pixels, width: int, height: int) -> Pixels:
+    scaled: Pixels = opencv().resize(frame, (width, height))
     return scaled.reshape(height, width, frame.shape[2])
 
 
@@ -111,7 +111,7 @@ def _check_size(width: int, height: int, source: str) -> None:
         raise InputError(f"{source}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels; scale it down")
 
 
-def _decode_pixels(data: bytes, header: Header, channels: int) -> Frame | None:
+def _decode_pixels(data: bytes, header: Header, channels: int) -> Pixels | None:
     cv2 = opencv()
     flags = cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE
     try:
@@ -123,7 +123,7 @@ def _decode_pixels(data: bytes, header: Header, channels: int) -> Frame | None:
     return pixels  # type: ignore[no-any-return]
 
 
-def _is_filled_with_grey(pixels: Frame, data: bytes, header: Header, channels: int) -> bool:
+def _is_filled_with_grey(pixels: Pixels, data: bytes, header: Header, channels: int) -> bool:
     """Whether a JPEG's end marker came too early, after which libjpeg makes the rest of the picture grey."""
     corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1)  # EXIF may have moved the last one
     if header.scan_end is None or not (corners == 128).all(axis=1).any():
@@ -133,7 +133,7 @@ def _is_filled_with_grey(pixels: Frame, data: bytes, header: Header, channels: i
     return again is None or not np.array_equal(again, pixels)
 
 
-def _convert_array(array: NDArray[Any], channels: int) -> Frame:
+def _convert_array(array: NDArray[Any], channels: int) -> Pixels:
     if array.dtype != np.uint8:
         hint = "; for a float32 [C, H, W] input, use detect_tensor or forward" if array.dtype.kind == "f" else ""
         raise InputError(f"an image array must be uint8, from 0 to 255, not {array.dtype}{hint}")
@@ -148,5 +148,5 @@ def _convert_array(array: NDArray[Any], channels: int) -> Frame:
         return array
     cv2 = opencv()
     codes = {(1, 3): cv2.COLOR_GRAY2BGR, (3, 1): cv2.COLOR_BGR2GRAY, (4, 1): cv2.COLOR_BGRA2GRAY}
-    converted: Frame = cv2.cvtColor(array, codes.get((given, channels), cv2.COLOR_BGRA2BGR))
+    converted: Pixels = cv2.cvtColor(array, codes.get((given, channels), cv2.COLOR_BGRA2BGR))
     return converted.reshape(height, width, channels)

@@ -10,7 +10,7 @@ from typing import Any
 
 from yolocl.errors import InputError
 from yolocl.media.capture import open_address, open_file
-from yolocl.media.images import Frame
+from yolocl.media.images import Pixels
 from yolocl.util.opencv import opencv
 
 _USUAL_RATE = 25.0  # for a source that states none, or an absurd one
@@ -32,7 +32,7 @@ def read_video(location: Path | str, label: str) -> Any:
     return open_file(location, label) if isinstance(location, Path) else open_address(location, label)
 
 
-def timed_frames(capture: Any, location: Path | str, label: str) -> Iterator[tuple[float, Frame]]:
+def timed_frames(capture: Any, location: Path | str, label: str) -> Iterator[tuple[float, Pixels]]:
     """Each frame with its time in seconds. A damaged video gives the frames that it can, and then an InputError."""
     period, total = 1 / frame_rate(capture), frame_count(capture)
     count, time, damaged = 0, -period, False
@@ -52,7 +52,7 @@ def timed_frames(capture: Any, location: Path | str, label: str) -> Iterator[tup
         raise InputError(f"{label}: the video is cut short or damaged; {count} frames could be read")
 
 
-def _next_frame(capture: Any, tries: int) -> tuple[Frame | None, int]:
+def _next_frame(capture: Any, tries: int) -> tuple[Pixels | None, int]:
     """With the number of tries that failed."""
     for failures in range(tries):
         ok, frame = capture.read()

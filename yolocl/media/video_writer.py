@@ -17,7 +17,7 @@ import numpy as np
 
 from yolocl.errors import YoloclError
 from yolocl.media.capture import open_file, quiet_opencv
-from yolocl.media.images import Frame, scale_frame
+from yolocl.media.images import Pixels, scale_frame
 from yolocl.media.video_reader import frame_count
 
 SUFFIXES = (".mp4", ".mkv", ".avi")
@@ -33,7 +33,7 @@ class VideoWriter:
         self._encoder: _Ffmpeg | _OpenCv | None = None
         self._size: Size | None = None
 
-    def write(self, frame: Frame) -> None:
+    def write(self, frame: Pixels) -> None:
         width, height = self._size = self._size or (frame.shape[1], frame.shape[0])
         if frame.shape[:2] != (height, width):
             frame = scale_frame(frame, width, height)
@@ -85,7 +85,7 @@ class _Ffmpeg:
         # In a session of its own, it is spared the terminal's Ctrl-C, and finishes the file even if we are killed.
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
 
-    def write(self, frame: Frame) -> None:
+    def write(self, frame: Pixels) -> None:
         assert self._process.stdin
         self._process.stdin.write(frame.data)
         self._process.stdin.flush()
@@ -123,7 +123,7 @@ class _OpenCv:
         if not self._writer.isOpened():
             raise OSError(f"OpenCV could not start a video of {size[0]}x{size[1]}; is it too large, or the disk full?")
 
-    def write(self, frame: Frame) -> None:
+    def write(self, frame: Pixels) -> None:
         self._frames += 1
         if self._writer.write(frame) is False or (self._copying and self._copying.done()):  # OpenCV 4 gives None
             raise OSError(self._FAILED)

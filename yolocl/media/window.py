@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 
-from yolocl.media.images import Frame
+from yolocl.media.images import Pixels
 from yolocl.util.opencv import opencv
 
 _LARGEST = (1280, 800)  # at first; the user may resize a window
@@ -30,7 +30,7 @@ class Windows:
         if not os.path.isdir(os.environ.get("QT_QPA_FONTDIR", "")):  # noqa: PTH112
             os.environ.pop("QT_QPA_FONTDIR", None)  # OpenCV names a folder that it lacks, and Qt then complains
 
-    def show(self, title: str, picture: Frame) -> None:
+    def show(self, title: str, picture: Pixels) -> None:
         cv2, title = self._cv2, title.encode("ascii", "replace").decode()
         if title not in self._titles:
             self._titles.add(title)

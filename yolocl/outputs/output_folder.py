@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path, PurePath
 
 from yolocl.errors import YoloclError
-from yolocl.media.images import Frame, encode_image, writable_suffix
+from yolocl.media.images import Pixels, encode_image, writable_suffix
 from yolocl.pipeline.sources import Source
 from yolocl.util.files import write_whole
 
@@ -24,7 +24,7 @@ class OutputFolder:
         self._inputs = {_identity(source.location) for source in sources if isinstance(source.location, Path)} - {None}
         self._last_number: dict[str, int] = {}  # by name, in one case, since file systems may ignore it
 
-    def save(self, source: Source, picture: Frame) -> Path:
+    def save(self, source: Source, picture: Pixels) -> Path:
         name = self.claim(source, writable_suffix(picture, source.relative.suffix))
         return self.write(name, encode_image(picture, name.suffix))
 

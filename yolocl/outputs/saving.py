@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yolocl.media.drawing import draw_detections
-from yolocl.media.images import Frame, encode_image, writable_suffix
+from yolocl.media.images import Pixels, encode_image, writable_suffix
 from yolocl.media.video_writer import VideoWriter
 from yolocl.outputs.output_folder import OutputFolder, shortened
 from yolocl.pipeline.pictures import Event, Picture
@@ -20,7 +20,7 @@ from yolocl.pipeline.threads import CODEC_THREADS, ordered_map
 from yolocl.results.detections import Detections
 
 
-class Wanted(NamedTuple):
+class SaveOptions(NamedTuple):
     copies: bool
     labels: bool
     crops: bool
@@ -31,7 +31,7 @@ class Wanted(NamedTuple):
 
 
 def save_pictures(
-    events: Iterable[Event], folder: OutputFolder, wanted: Wanted, tile: tuple[int, int] | None
+    events: Iterable[Event], folder: OutputFolder, wanted: SaveOptions, tile: tuple[int, int] | None
 ) -> Generator[Event, None, None]:
     """The same events, each once its files are whole. A video's frames are only drawn, for a `VideoCopy`."""
 
@@ -53,7 +53,7 @@ class VideoCopy:
         self._writer = VideoWriter(self._partial, rate, live=False, label=str(path))
         self._playable = False
 
-    def write(self, frame: Frame) -> None:
+    def write(self, frame: Pixels) -> None:
         self._playable = False
         self._writer.write(frame)
         self._playable = True
@@ -88,7 +88,7 @@ def _named(events: Iterable[Event], folder: OutputFolder) -> Iterator[Event]:
         yield event
 
 
-def _save(picture: Picture, folder: OutputFolder, wanted: Wanted, tile: tuple[int, int] | None) -> None:
+def _save(picture: Picture, folder: OutputFolder, wanted: SaveOptions, tile: tuple[int, int] | None) -> None:
     found, name = picture.found, picture.name
     assert found is not None and name is not None
     if wanted.copies and picture.moment:

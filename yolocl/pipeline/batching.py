@@ -7,20 +7,20 @@ from typing import TypeVar
 
 import numpy as np
 
-from yolocl.engine.interface import Frame
-from yolocl.media.images import Image
+from yolocl.engine.interface import PlacedFrame
+from yolocl.media.images import ImageLike
+from yolocl.pipeline.runner import Size
 
 _BATCH_BYTES = 1 << 27  # a batch of frames is sent once it is this large, full or not
 
-Size = tuple[int, int]
 Result = TypeVar("Result")
 
 
 def in_batches(
-    images: Iterable[Image], prepare: Callable[[Image], tuple[Frame, Size]], batch: int
-) -> Iterator[tuple[list[Frame], list[Size]]]:
+    images: Iterable[ImageLike], prepare: Callable[[ImageLike], tuple[PlacedFrame, Size]], batch: int
+) -> Iterator[tuple[list[PlacedFrame], list[Size]]]:
     """Each batch's frames, and its images' sizes. The images before a bad one come out before the error."""
-    frames: list[Frame] = []
+    frames: list[PlacedFrame] = []
     sizes: list[Size] = []
     held = 0
     lasting = isinstance(images, list | tuple | np.ndarray)  # a generator may refill one array for each frame

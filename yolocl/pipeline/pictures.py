@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from yolocl.errors import InputError
-from yolocl.media.images import Frame, decode_image
+from yolocl.media.images import Pixels, decode_image
 from yolocl.media.video_reader import frame_count, frame_rate, read_video, timed_frames
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.sources import Source
@@ -21,7 +21,7 @@ _BATCH_BYTES = 1 << 27  # a batch of large pictures is sent before it is full
 _BATCHES_ON_A_DEVICE = 2  # one runs while the next is uploaded, or the last goes through NMS
 
 
-class Moment(NamedTuple):
+class VideoPosition(NamedTuple):
     """A frame's place in its video."""
 
     number: int
@@ -35,12 +35,12 @@ class Picture:
     """An image, or a frame of a video. Each stage fills in more."""
 
     source: Source
-    pixels: Frame  # in colour
-    for_model: Frame  # the same array, unless the model takes grey
-    moment: Moment | None = None
+    pixels: Pixels  # in colour
+    for_model: Pixels  # the same array, unless the model takes grey
+    moment: VideoPosition | None = None
     found: Detections | None = None
     name: PurePath | None = None  # of its copy, within the output folder
-    drawn: Frame | None = None  # for a video's frame
+    drawn: Pixels | None = None  # for a video's frame
 
 
 class End(NamedTuple):
@@ -62,7 +62,7 @@ def read_pictures(sources: Iterable[Source], channels: int) -> Generator[Event, 
 
 
 def detect_pictures(events: Iterable[Event], detector: Detector) -> Generator[Event, None, None]:
-    batches = _batches(events, detector.model.batch)
+    batches = _batches(events, detector.runner.batch)
     work = functools.partial(_detect, detector=detector)
     for batch in ordered_map(work, batches, _BATCHES_ON_A_DEVICE * detector.devices):
         yield from batch
@@ -82,7 +82,7 @@ def _read_video(source: Source) -> Iterator[Event]:
         capture = read_video(source.location, source.label)
         rate, total = frame_rate(capture), frame_count(capture)
         for number, (time, pixels) in enumerate(timed_frames(capture, source.location, source.label)):
-            yield Picture(source, pixels, pixels, Moment(number, time, rate, total))
+            yield Picture(source, pixels, pixels, VideoPosition(number, time, rate, total))
     except InputError as error:
         yield End(source, error)
     else:

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.errors import ModelError
-from yolocl.graph import layers, reference
+from yolocl.graph import folding, layers, reference
+from yolocl.graph.folding import Filters
 from yolocl.graph.layers import INPUT, Shape, Window
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.plan import folding, stages
-from yolocl.plan.stages import FUSED_ACTIVATIONS, Filters, Stage, Tensor
+from yolocl.plan import stages
+from yolocl.plan.stages import FUSED_ACTIVATIONS, Stage, Tensor
 from yolocl.plan.target import Target
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yolocl.graph.folding import Filters
 from yolocl.graph.layers import Shape, Tree, Window
 from yolocl.graph.network import Floats
 
@@ -38,13 +39,6 @@ class Tensor:
         while tensor.parent is not None:
             tensor = tensor.parent
         return tensor
-
-
-class Filters(NamedTuple):
-    """Weights with batch norm folded in."""
-
-    kernel: Floats  # [filters, channels / groups, kh, kw]
-    bias: Floats
 
 
 @dataclass(eq=False, kw_only=True)

@@ -15,6 +15,7 @@ from yolocl.graph import reference
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.layers import INPUT
 from yolocl.graph.network import Floats, Network, Weights
+from yolocl.plan.precision import Precision
 from yolocl.quantization.roles import sums_of
 from yolocl.quantization.scales import Ranges, map_name, measured_maps, sums_name
 from yolocl.util.files import write_whole
@@ -83,11 +84,13 @@ def write_calibration(path: Path, calibrator: Calibrator, model: str, weights: P
     write_whole(path, f"{{\n{text[1:]}\n".encode())  # on two lines, so that --json never takes it for an old log
 
 
-def ranges_for(precision: str, path: Path | None, network: Network, weights: Path | None) -> Ranges | None:
+def ranges_for(precision: Precision, path: Path | None, network: Network, weights: Path | None) -> Ranges | None:
     """The calibration that `precision` needs, if any."""
-    if precision == "int8" and path is None:
-        raise InputError(f"The precision 'int8' needs a calibration.\n{REMEDY} Then give --calibration FILE.")
-    if precision != "int8" and path:
+    if precision.calibrated and path is None:
+        raise InputError(
+            f"The precision {precision.name!r} needs a calibration.\n{REMEDY} Then give --calibration FILE."
+        )
+    if not precision.calibrated and path:
         raise InputError(f"A calibration is only for int8, and the precision is {precision}. Give --precision int8.")
     return read_calibration(path, network, weights) if path else None
 

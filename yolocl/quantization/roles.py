@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.graph import layers, reference
+from yolocl.graph.folding import Filters, fold
 from yolocl.graph.layers import Layer, Shape, Window
 from yolocl.graph.network import Network, Weights
-from yolocl.plan.folding import fold
-from yolocl.plan.stages import SLOPES, Filters
+from yolocl.plan.stages import SLOPES
 
 # An alias is its input. A move only picks and places values, so it keeps their int8 scales. The host works in float32.
 Role = Literal["alias", "move", "sums", "host"]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.graph.layers import Detection, NmsKind
+from yolocl.graph.layers import NmsKind, YoloV1
 from yolocl.graph.network import Network
 from yolocl.graph.resize import letterbox_placement
 from yolocl.results.detections import Detections
@@ -36,7 +36,7 @@ def to_detections(
     boxes, scores, class_ids = rows["box"], rows["score"], rows["class_id"]
     with np.errstate(all="ignore"):  # a box's size is an exponential, and may be infinite
         # Darknet leaves YOLOv1's boxes as they are.
-        if settings.letterbox and not isinstance(network.heads[-1], Detection):
+        if settings.letterbox and not isinstance(network.heads[-1], YoloV1):
             boxes = _without_letterbox(boxes, image_size, network)
         if settings.nms:
             kept = suppress(boxes, scores, class_ids, settings.nms, settings.nms_kind, settings.nms_beta)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from yolocl.errors import InputError, YoloclError
 from yolocl.media.drawing import draw_detections
-from yolocl.media.images import Frame, Image, as_frame, encode_image, writable_suffix
+from yolocl.media.images import ImageLike, Pixels, as_frame, encode_image, writable_suffix
 
 _CLASSES_IN_REPR = 8
 _ROWS_IN_NOTEBOOK = 50
@@ -69,7 +69,7 @@ class Detections:
         """A copy whose boxes lie within the image."""
         return replace(self[:], xyxy=np.nan_to_num(self.xyxy).clip(0, np.array(2 * self.image_size, np.float32)))
 
-    def draw(self, image: Image) -> Frame:
+    def draw(self, image: ImageLike) -> Pixels:
         """A BGR copy of the image, a path or an array, with the boxes and their labels on it."""
         frame = as_frame(image, 3)
         (height, width), (own_width, own_height) = frame.shape[:2], self.image_size
@@ -77,11 +77,11 @@ class Detections:
             raise InputError(f"these boxes are for an image of {own_width}x{own_height}, not {width}x{height}")
         return draw_detections(frame, self)
 
-    def show(self, image: Image) -> None:
+    def show(self, image: ImageLike) -> None:
         """Shows the drawn image in a notebook."""
         notebook = _optional("IPython.display", "show works in a notebook. Elsewhere, use draw")
         picture = self.draw(image)
-        notebook.display(notebook.Image(encode_image(picture, writable_suffix(picture, ".jpg"))))
+        notebook.display(notebook.ImageLike(encode_image(picture, writable_suffix(picture, ".jpg"))))
 
     def to_supervision(self) -> Any:
         """A copy as `supervision.Detections`, with the names in `data["class_name"]`."""

@@ -74,7 +74,7 @@ def probe(device: Device) -> str | None:
     result = np.empty_like(values)
     try:
         context = context_for(device)
-        if device.kind == "fpga":  # a board has no compiler: it is tried with the binary that it loads
+        if not device.can_be_probed:
             return None
         queue, buffer = context.new_queue(), context.upload(values)
         kernel = context.kernel("common/probe.cl", "probe", {}, buffer)

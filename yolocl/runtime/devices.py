@@ -39,6 +39,11 @@ class Device:
         return int(10 * self.handle.compute_capability_major_nv + self.handle.compute_capability_minor_nv)
 
     @property
+    def can_be_probed(self) -> bool:
+        """A board has no compiler: it is tried with the binary that it loads."""
+        return self.kind != "fpga"
+
+    @property
     def is_fpga_emulator(self) -> bool:
         return self.kind == "fpga" and "emulation" in self.platform.lower()
 

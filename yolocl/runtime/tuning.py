@@ -18,7 +18,7 @@ from yolocl.util.paths import data_folder, home
 
 VERSION = 1
 
-Choice = tuple[int, ...]
+KernelConfig = tuple[int, ...]
 
 
 class Tuning:
@@ -28,26 +28,26 @@ class Tuning:
         self._shipped = _read(data_folder("kernels") / "tuning" / _file_name(family, kernels))
         self._own = _read(self.path)
 
-    def get(self, stage: str) -> Choice | None:
+    def get(self, stage: str) -> KernelConfig | None:
         return self._own.get(stage, self._shipped.get(stage))
 
     @property
-    def known(self) -> dict[str, Choice]:
+    def known(self) -> dict[str, KernelConfig]:
         return self._shipped | self._own
 
-    def pin(self, choices: dict[str, Choice]) -> None:
+    def pin(self, choices: dict[str, KernelConfig]) -> None:
         """Use these alone, whatever the files hold."""
         self._shipped, self._own = {}, choices
 
     @contextmanager
-    def trying(self, stage: str, choice: Choice) -> Iterator[None]:
+    def trying(self, stage: str, choice: KernelConfig) -> Iterator[None]:
         kept, self._own = self._own, self._own | {stage: choice}
         try:
             yield
         finally:
             self._own = kept
 
-    def store(self, choices: dict[str, Choice]) -> None:
+    def store(self, choices: dict[str, KernelConfig]) -> None:
         self._own = _read(self.path) | choices
         rows = ",\n".join(f"{json.dumps(stage)}: {json.dumps(choice)}" for stage, choice in sorted(self._own.items()))
         write_whole(self.path, f'{{"version": {VERSION}, "choices": {{\n{rows}\n}}}}\n'.encode())
@@ -57,7 +57,7 @@ def _file_name(*words: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-") + ".json"
 
 
-def _read(path: Path) -> dict[str, Choice]:
+def _read(path: Path) -> dict[str, KernelConfig]:
     try:
         content = json.loads(path.read_bytes())
         if content["version"] != VERSION:

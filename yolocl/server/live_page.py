@@ -104,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(json.dumps({"cameras": [_status(feed) for feed in server.feeds]}).encode(), "application/json")
         elif (match := _PICTURE.fullmatch(self.path)) and int(match[1]) < len(server.feeds):
             if result := server.feeds[int(match[1])].result_after(int(match[2] or -1), _PICTURE_WAIT_SECONDS):
-                self._send(result.jpeg(), "image/jpeg", frame=result.shot.number)
+                self._send(result.jpeg(), "image/jpeg", frame=result.captured.number)
             else:
                 self._send(b"", status=HTTPStatus.NO_CONTENT)
         else:

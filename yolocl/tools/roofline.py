@@ -6,17 +6,15 @@ import argparse
 
 import numpy as np
 
-from yolocl.api.loading import open_model
-from yolocl.api.model import runner_of
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
 from yolocl.backends.cpu.forms import FORMS
 from yolocl.backends.cpu.winograd import tiling_of
-from yolocl.engine.kernel_backend import Step
+from yolocl.engine.steps import Step, device_times
 from yolocl.engine.workspace import Workspace
+from yolocl.pipeline.loading import open_runner
 from yolocl.plan.stages import Conv
 from yolocl.runtime.launch import Launch
-from yolocl.tools.measure import device_times, step_label
 from yolocl.zoo.locating import locate
 
 _PROBE_BYTES = 1 << 29  # more than any cache
@@ -49,8 +47,8 @@ def _probes(backend: CpuBackend, workspace: Workspace) -> list[list[Launch]]:
 
 def report(name: str, size: int) -> str:
     """A Markdown table. The limits are timed in turns with the steps."""
-    with open_model(locate(name, need_weights=False), size=size, device="cpu", backend="cpu") as model:
-        engine = runner_of(model).device_engine("The roofline")
+    with open_runner(locate(name, need_weights=False), size=size, device="cpu", backend="cpu") as runner:
+        engine = runner.device_engine("The roofline")
         backend = engine.backend
         assert isinstance(backend, CpuBackend)
         engine.forward(np.random.default_rng(0).random((1, *engine.network.input_shape), np.float32))
@@ -63,7 +61,7 @@ def report(name: str, size: int) -> str:
     for step, ms in zip(steps, times, strict=True):
         method, products, size = work_of(step, backend)
         shares = f"{products / ms / peak:.0%} | {size / ms / bandwidth:.0%}"
-        lines.append(f"| {step_label(step)} | {method} | {ms:.2f} | {shares} |")
+        lines.append(f"| {step.label} | {method} | {ms:.2f} | {shares} |")
     return "\n".join(lines)
 
 

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolocl.api.model import Model, runner_of
 from yolocl.engine.device_engine import DeviceEngine
-from yolocl.engine.kernel_backend import tuning_key
+from yolocl.engine.kernel_backend import KernelBackend, tuning_key
+from yolocl.engine.steps import device_times
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.graph.network import Floats
+from yolocl.pipeline.runner import Runner
 from yolocl.plan.stages import Conv, Stage
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.launch import Launch
-from yolocl.runtime.tuning import Choice
-from yolocl.tools.measure import device_times
-from yolocl.tools.verify import TOLERANCES, relative_error
+from yolocl.runtime.tuning import KernelConfig
+from yolocl.tools.verify import relative_error
 
 _ROUNDS = 15
 _WORTHWHILE = 0.985  # a smaller gain than this is noise
@@ -29,18 +29,18 @@ class Tuned(NamedTuple):
     stage: str
     before_ms: float
     after_ms: float
-    choice: Choice
+    choice: KernelConfig
 
 
-def stages_to_tune(model: Model) -> int:
-    stages = runner_of(model).device_engine("tune").plan.stages
-    return len({tuning_key(stage, model.batch) for stage in stages if isinstance(stage, Conv)})
+def stages_to_tune(runner: Runner) -> int:
+    stages = runner.device_engine("tune").plan.stages
+    return len({tuning_key(stage, runner.batch) for stage in stages if isinstance(stage, Conv)})
 
 
-def tune(model: Model, candidates: int) -> Iterator[Tuned]:
+def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
     """Try up to `candidates` settings for each distinct stage. Each winner is stored at once, for later loads."""
-    engine = runner_of(model).device_engine("tune")
-    backend, batch = engine.backend, model.batch
+    engine = runner.device_engine("tune")
+    backend, batch = engine.backend, runner.batch
     engine.forward(np.random.default_rng(0).random((batch, *engine.network.input_shape), np.float32))
     done: set[str] = set()
     earlier: list[Launch] = []  # these give a stage its real input
@@ -55,7 +55,7 @@ def tune(model: Model, candidates: int) -> Iterator[Tuned]:
             earlier += _launches(engine, [stage])
 
 
-def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tuned:
+def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: str, candidates: int) -> Tuned:
     backend, workspace = engine.backend, engine.workspace
     current = backend.choose(conv, workspace.batch)
     # Stages that share a launch overlap, so a stage is timed together with those next to it.
@@ -69,7 +69,7 @@ def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tune
         try:
             with backend.tuning.trying(key, choice), device_errors(backend.context.device):
                 alone = _launches(engine, [conv])
-                if max(map(relative_error, _outputs(engine, conv, alone), want)) > TOLERANCES[backend.precision]:
+                if max(map(relative_error, _outputs(engine, conv, alone), want)) > backend.precision.tolerance:
                     raise DeviceError("its result is wrong")
                 runs[choice] = alone if timed == [conv] else _launches(engine, timed)
         except DeviceError as error:
@@ -84,31 +84,35 @@ def _search(engine: DeviceEngine, conv: Conv, key: str, candidates: int) -> Tune
 
 
 def _race(
-    engine: DeviceEngine, key: str, runs: dict[Choice, list[Launch]], current: Choice, margin: float = _WORTHWHILE
+    engine: DeviceEngine[KernelBackend],
+    key: str,
+    runs: dict[KernelConfig, list[Launch]],
+    current: KernelConfig,
+    margin: float = _WORTHWHILE,
 ) -> Tuned:
     times = dict(zip(runs, device_times(engine.workspace, list(runs.values()), _ROUNDS), strict=True))
     best = min(times, key=lambda choice: times[choice] * (margin if choice == current else 1))
     return Tuned(key, times[current], times[best], best)
 
 
-def _launches(engine: DeviceEngine, stages: list[Stage]) -> list[Launch]:
+def _launches(engine: DeviceEngine[KernelBackend], stages: list[Stage]) -> list[Launch]:
     return [launch for step in engine.backend.steps(stages, engine.workspace) for launch in step.launches]
 
 
-def _outputs(engine: DeviceEngine, conv: Conv, launches: list[Launch]) -> list[Floats]:
+def _outputs(engine: DeviceEngine[KernelBackend], conv: Conv, launches: list[Launch]) -> list[Floats]:
     """Run into outputs filled with NaN, so that nothing can pass on what an earlier candidate left."""
     workspace = engine.workspace
     for tensor in conv.writes:
-        simple = engine.backend.simple(workspace)
-        items = simple.items(tensor, tensor.span // simple.vector)
-        simple.bind("copy", "copy", items, tensor, tensor, 0.0, float("nan"), 1.0).enqueue(
+        common = engine.backend.common(workspace)
+        items = common.items(tensor, tensor.span // common.vector)
+        common.bind("copy", "copy", items, tensor, tensor, 0.0, float("nan"), 1.0).enqueue(
             engine.queue, workspace.batch
         )
     _run(engine, launches)
     return engine.read(conv.writes, workspace.batch)
 
 
-def _run(engine: DeviceEngine, launches: list[Launch]) -> None:
+def _run(engine: DeviceEngine[KernelBackend], launches: list[Launch]) -> None:
     for launch in launches:
         launch.enqueue(engine.queue, engine.workspace.batch)
     engine.queue.finish()

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.api.model import Model, runner_of
-from yolocl.backends.fpga.engine import FpgaEngine
 from yolocl.backends.reference import ReferenceEngine, as_tensor
 from yolocl.engine.device_engine import DeviceEngine
-from yolocl.engine.interface import Batch, Frame
+from yolocl.engine.interface import Batch, PlacedFrame
+from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.graph import reference
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import INPUT
@@ -22,8 +21,6 @@ from yolocl.pipeline.runner import Runner
 from yolocl.plan.stages import Tensor
 from yolocl.quantization.roles import layers_behind
 from yolocl.runtime.context import device_errors
-
-TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.0}  # of max|got - want| / max|want|
 
 _FRAME_SIZE = (500, 281)
 _FAINT = 1e-4  # a score that some boxes reach even with random weights
@@ -43,18 +40,18 @@ def relative_error(got: Floats, want: Floats) -> float:
     return error if math.isfinite(error) else math.inf
 
 
-def verify(model: Model) -> list[StageError]:
+def verify(runner: Runner) -> list[StageError]:
     """The error of every layer output that exists on the device, in the order of execution, then of a whole run.
 
     Resizing and decoding come last.
     """
-    runner = runner_of(model)
-    if isinstance(runner.engine(), FpgaEngine):
-        return _verify_fpga(runner, TOLERANCES[model.precision])
-    engine, network, tolerance = runner.device_engine("verify"), runner.network, TOLERANCES[model.precision]
+    network, tolerance = runner.network, runner.backend.precision.tolerance
+    if runner.backend.device and not isinstance(runner.engine(), DeviceEngine):
+        return _verify_by_layers(runner, tolerance)
+    engine = runner.device_engine("verify")
     image = np.random.default_rng(0).random((1, *network.input_shape), np.float32)
     # The image goes last in a full batch, among blank ones, which also shows whether images stay apart.
-    batch = np.concatenate([np.zeros((model.batch - 1, *network.input_shape), np.float32), image])
+    batch = np.concatenate([np.zeros((runner.batch - 1, *network.input_shape), np.float32), image])
     whole_run = [output[-1:] for output in engine.forward(batch)]
     layers = sorted({*engine.plan.layers.values(), *network.outputs} - {INPUT})
     want = dict(zip(layers, reference.run(network, runner.weights, image, layers), strict=True)) | {INPUT: image}
@@ -66,14 +63,14 @@ def verify(model: Model) -> list[StageError]:
         return errors + _check_both_ends(engine, image, tolerance)
 
 
-def _check_both_ends(engine: DeviceEngine, image: Floats, tolerance: float) -> list[StageError]:
+def _check_both_ends(engine: DeviceEngine[KernelBackend], image: Floats, tolerance: float) -> list[StageError]:
     """Resizing, from a letterboxed frame, and decoding, from the heads' inputs as the device computed them."""
     network, errors = engine.network, []
     channels, height, width = network.input_shape
     batch: Batch = image
     if channels in (1, 3):
         pixels = np.random.default_rng(0).integers(0, 256, (*_FRAME_SIZE[::-1], channels), np.uint8)
-        batch = [Frame(pixels, letterbox_placement(*_FRAME_SIZE, width, height))]
+        batch = [PlacedFrame(pixels, letterbox_placement(*_FRAME_SIZE, width, height))]
     outputs = engine.forward(batch)
     if batch is not image:
         (got,) = engine.read([engine.plan.input], 1)
@@ -97,8 +94,11 @@ def _candidate_error(got: NDArray[Any], want: NDArray[Any], thresh: float) -> fl
     return relative_error(ours, theirs) if clear else 0.0
 
 
-def _verify_fpga(runner: Runner, tolerance: float) -> list[StageError]:
-    """Every layer, in a run that keeps them all, then the usual run. In int8, the reference is the int8 one."""
+def _verify_by_layers(runner: Runner, tolerance: float) -> list[StageError]:
+    """For an engine with no plan to step through: a run that keeps every layer, then the usual run.
+
+    In int8, the reference is the int8 one.
+    """
     network = runner.network
     image = np.random.default_rng(0).random((1, *network.input_shape), np.float32)
     labels = {layer.index: layer.section for layer in layers_behind(network, network.outputs)}
@@ -113,7 +113,7 @@ def _verify_fpga(runner: Runner, tolerance: float) -> list[StageError]:
     ]
 
 
-def _step_through(engine: DeviceEngine, want: dict[int, Floats], tolerance: float) -> list[StageError]:
+def _step_through(engine: DeviceEngine[KernelBackend], want: dict[int, Floats], tolerance: float) -> list[StageError]:
     errors: list[StageError] = []
     batch, layers = engine.workspace.batch, engine.plan.layers
     checked = {engine.plan.input}

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from yolocl.errors import InputError
-from yolocl.graph.layers import Shape
-from yolocl.graph.network import Floats
+
+PathArgument = str | os.PathLike[str]
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
@@ -40,13 +43,21 @@ def width_and_height(name: str, value: Any, most: int) -> tuple[int, int]:
     return whole_number(f"{name}'s width", pair[0], 1, most), whole_number(f"{name}'s height", pair[1], 1, most)
 
 
+def as_path(value: object, role: str) -> Path | None:
+    if value is None:
+        return None
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{role} must be a path, not {type(value).__name__}")
+    return Path(value)
+
+
 def is_iterable(value: Any) -> bool:
     return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
 
 
-def input_tensor(x: Any, shape: Shape, *, batched: bool) -> Floats:
+def input_tensor(x: Any, shape: tuple[int, int, int], *, batched: bool) -> NDArray[np.float32]:
     """A contiguous float32 [N, C, H, W], from that or from [C, H, W]."""
-    expected = f"[{'N, ' if batched else ''}{shape.channels}, {shape.height}, {shape.width}]"
+    expected = f"[{'N, ' if batched else ''}{', '.join(map(str, shape))}]"
     if not isinstance(x, np.ndarray) or x.dtype.kind != "f":
         given = f"{x.dtype}" if isinstance(x, np.ndarray) else type(x).__name__
         raise InputError(f"x must be a float32 array {expected}, not {given}. For uint8 images, use detect.")

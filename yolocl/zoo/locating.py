@@ -5,27 +5,19 @@ from __future__ import annotations
 import logging
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from yolocl.errors import InputError, ModelError
 from yolocl.formats.darknet.data import read_data
+from yolocl.formats.model import ModelFiles
+from yolocl.util.arguments import PathArgument, as_path
 from yolocl.zoo.manifest import DEFAULT_MODEL, ZooModel, zoo_model, zoo_models
-
-PathArgument = str | os.PathLike[str]
 
 _log = logging.getLogger("yolocl")
 
 _CHECKPOINT = re.compile(r"_(best|final|last|\d+)$")  # what Darknet appends to the cfg's stem while it trains
 _FOREIGN_SUFFIXES = (".pt", ".pth", ".onnx")
-
-
-@dataclass(frozen=True)
-class ModelFiles:
-    name: str
-    cfg: Path
-    weights: Path | None
-    names: Path | None
 
 
 def locate(
@@ -56,14 +48,6 @@ def locate(
     else:
         files = ModelFiles(model_path.stem, model_path, weights_path, None)
     return replace(files, names=names_path or files.names)
-
-
-def as_path(value: object, role: str) -> Path | None:
-    if value is None:
-        return None
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{role} must be a path, not {type(value).__name__}")
-    return Path(value)
 
 
 def _is_zoo_name(text: str) -> bool:

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.support.conformance import cases
+from tests.support.devices import OpenModel
 from tests.support.fpga import calibrated, circuit
 from tests.support.models import DETECTOR, POOL, case_of, conv, picture
 from tests.support.random_graphs import random_case
-from yolocl.api.model import Model
 from yolocl.backends.fpga import engine as fpga_engine
 from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.fpga.boards import find_board
@@ -18,7 +18,7 @@ from yolocl.backends.reference import ReferenceEngine
 from yolocl.errors import DeviceError
 from yolocl.pipeline.runner import Runner
 from yolocl.tools import measure
-from yolocl.tools.verify import TOLERANCES, relative_error, verify
+from yolocl.tools.verify import relative_error, verify
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
@@ -35,16 +35,16 @@ def check(backend, network, weights, x, wanted=None):
     """float32 is held to the usual tolerance, and int8 to the last bit."""
     wanted = wanted or network.outputs
     quantization = calibrated(network, weights, 0.8 * x) if backend.design.int8 else None  # some values saturate
-    got = backend.engine(network, weights, wanted, quantization).forward(x)
+    got = backend.engine(network, weights, wanted, 1, quantization).forward(x)
     want = ReferenceEngine(network, weights, wanted, quantization).forward(x)
     for layer, ours, theirs in zip(wanted, got, want, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, np.float32)
-        assert relative_error(ours, theirs) <= TOLERANCES[backend.precision], f"layer {layer}"
+        assert relative_error(ours, theirs) <= backend.precision.tolerance, f"layer {layer}"
 
 
 def model_on(backend, network, weights, x, batch=1):
     quantization = calibrated(network, weights, x) if backend.design.int8 else None
-    return Model("test", list("abc"), Runner(network, weights, backend, batch, quantization), opencv_resize=False)
+    return OpenModel(Runner("test", list("abc"), network, weights, backend, batch, quantization))
 
 
 @pytest.mark.parametrize("case", cases("layers"))
@@ -52,7 +52,7 @@ def test_layer_case(case, tmp_path):
     network, weights = case.load(tmp_path)
     x, layers = case.input()[None], case.output_layers(heads=False)
     for size in SIZES[:3]:
-        outputs = circuit("fp32", *size).engine(network, weights, layers, None).forward(x)
+        outputs = circuit("fp32", *size).engine(network, weights, layers, 1, None).forward(x)
         case.check_outputs({layer: output[0] for layer, output in zip(layers, outputs, strict=True)})
     check(circuit("int8", *SIZES[1]), network, weights, x)
 
@@ -104,14 +104,17 @@ def test_a_binary_of_another_design_is_refused():
 def test_verify_names_the_first_wrong_layer(precision, tmp_path, monkeypatch):
     network, weights, x = case_of(tmp_path, DETECTOR)
     backend, pack = circuit(precision), fpga_engine.pack_filters
-    assert all(row.error <= row.tolerance for row in verify(model_on(backend, network, weights, x)))
+    assert all(row.error <= row.tolerance for row in verify(model_on(backend, network, weights, x).runner))
 
     def broken(sweep, *arguments):
         filters, finishes = pack(sweep, *arguments)
         return -filters if sweep.step.layer == 2 else filters, finishes
 
     monkeypatch.setattr(fpga_engine, "pack_filters", broken)
-    assert next(row.layer for row in verify(model_on(backend, network, weights, x)) if row.error > row.tolerance) == 2
+    assert (
+        next(row.layer for row in verify(model_on(backend, network, weights, x).runner) if row.error > row.tolerance)
+        == 2
+    )
 
 
 def test_bench_runs_every_step(tmp_path):

@@ -6,10 +6,10 @@ import pytest
 import yolocl
 from tests.backends.test_conformance import check_boxes, settings_of
 from tests.support.conformance import REPOSITORY, SHARED, Case, needs_shared
+from tests.support.devices import load_open
 from tests.support.fpga import emulator_device, forbid_source_builds
 from tests.support.models import assert_identical
 from tests.support.official import yolov4_tiny_weights
-from yolocl.api.model import runner_of
 from yolocl.cli.main import main
 
 pytestmark = [needs_shared, pytest.mark.usefixtures("emulator")]
@@ -35,10 +35,10 @@ def no_compiler(bundles, monkeypatch):
 def test_conformance_case(name, bundles, tmp_path):
     case = Case(SHARED / "networks" / f"{name}.json")
     weights = case.weights_path(tmp_path)
-    with yolocl.load(case.cfg_path, weights, size=case.size, bundle=bundles / "fp32") as model:
+    with load_open(case.cfg_path, weights, size=case.size, bundle=bundles / "fp32") as model:
         weights.unlink()
         assert model.backend == "fpga"
-        on_host = [step.label for step in runner_of(model).engine().schedule.steps if "host" in step.label]
+        on_host = [step.label for step in model.runner.engine().schedule.steps if "host" in step.label]
         assert on_host == (["softmax on the host"] if name == "alexnet" else [])
         layers = case.output_layers()
         case.check_outputs({i: y[0] for i, y in zip(layers, model.forward(case.input()[None], layers), strict=True)})

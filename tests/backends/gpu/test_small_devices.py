@@ -13,6 +13,7 @@ from yolocl.backends.gpu.tiling import Tiling
 from yolocl.errors import DeviceError
 from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.plan.planner import make_plan
+from yolocl.plan.precision import FP32
 from yolocl.plan.stages import Conv
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Kernel, Launch
@@ -23,7 +24,7 @@ LAYERS = conv(16) + POOL + conv(16) + "[maxpool] size=3 stride=1" + yolo(3)
 
 def backend_with(**limits):
     device = device_for("gpu")
-    return GpuBackend(Context(replace(device, **limits), device.handle), "fp32")
+    return GpuBackend(Context(replace(device, **limits), device.handle), FP32)
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from tests.support.models import POOL, assert_as_reference, assert_same_boxes, c
 from tests.support.processes import output_of, start_python
 from tests.support.random_graphs import random_case
 from tests.support.tensor_cores import NVIDIA_BACKENDS, SHORTCUT, force_tile, half_backend
-from yolocl.api.model import runner_of
 from yolocl.backends.nvidia.families import Mma, Wgmma
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:12").split(":")))
@@ -74,7 +73,7 @@ def repeat_runs(name, folder):
     layers = conv(32) + (conv(64) + conv(64, 1) + SHORTCUT) * 6 + POOL + conv(256) + conv(32, 1)
     network, weights, x = case_of(folder, layers, batch=9, width=26, height=26)
     with model_of(network, weights, half_backend(name), batch=8) as model:
-        assert len(runner_of(model).engine().steps) == 2
+        assert len(model.runner.engine().steps) == 2
         assert_as_reference(model, network, weights, x)
         inputs = x[:8], x[1:], x[5:]
         first = [model.forward(batch)[0] for batch in inputs]

@@ -12,13 +12,15 @@ from yolocl.backends.cpu.depthwise import add_depthwise
 from yolocl.backends.cpu.joining import Joiner
 from yolocl.backends.cpu.machine import Machine, spread_pitch
 from yolocl.backends.cpu.tasks import Kind, TaskList
-from yolocl.engine.kernel_backend import Backend, Step
+from yolocl.engine.kernel_backend import KernelBackend
+from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace, window_fields
+from yolocl.plan.precision import FP32, Precision
 from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
 from yolocl.plan.target import Target
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Kernel, Launch
-from yolocl.runtime.tuning import Choice
+from yolocl.runtime.tuning import KernelConfig
 
 _FULL_LIST = 1 << 26  # words of data after which a new list starts, so that no buffer grows too large for a device
 _LAUNCH_FLOPS = 2e9  # for each worker: some milliseconds, after which workers that have lost their cores come back
@@ -32,22 +34,22 @@ class _Part(NamedTuple):
     stop: int
 
 
-class CpuBackend(Backend):
+class CpuBackend(KernelBackend):
     name = "cpu"
-    precisions = ("fp32",)
+    precisions = (FP32,)
     group_size = 1
 
-    def __init__(self, context: Context, precision: str, machine: Machine | None = None) -> None:
+    def __init__(self, context: Context, precision: Precision, machine: Machine | None = None) -> None:
         """Any `machine` gives correct results on any device. By default it describes this one."""
         super().__init__(context, precision)
         self.machine = machine or Machine.of(context)
         self.target = Target(self.machine.vector, spread_pitch, reads_narrow=lambda conv: True)
         self._parts: WeakKeyDictionary[Kernel, Callable[[], list[Step]]] = WeakKeyDictionary()
 
-    def choices(self, conv: Conv, batch: int) -> list[Choice]:
+    def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         return rank_choices(conv, batch, self.machine)
 
-    def convolve(self, conv: Conv, choice: Choice, workspace: Workspace) -> list[Launch]:
+    def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
         tasks = TaskList(workspace, self.machine)
         _add_conv(tasks, conv, choice)
         return [tasks.upload()(0, len(tasks.tasks))]
@@ -58,7 +60,7 @@ class CpuBackend(Backend):
             if _is_task(waiting[0]):
                 step = self._run_of_tasks(waiting, joiner, workspace)
             else:
-                step = Step(waiting[:1], [self.simple(workspace).launch(waiting[0])])
+                step = Step(waiting[:1], [self.common(workspace).launch(waiting[0])])
             del waiting[: len(step.stages)]
             yield step
 
@@ -103,7 +105,7 @@ def _is_task(stage: Stage) -> bool:
     return isinstance(stage, Conv | Depthwise) or (isinstance(stage, Reduce) and stage.kind == "max")
 
 
-def _add_conv(tasks: TaskList, conv: Conv, choice: Choice) -> None:
+def _add_conv(tasks: TaskList, conv: Conv, choice: KernelConfig) -> None:
     if choice[0] == DIRECT:
         direct.add_direct(tasks, conv, direct.Schedule(*choice[1:]))
     else:

@@ -12,7 +12,7 @@ from yolocl.backends.cpu.forms import FORMS, Form
 from yolocl.backends.cpu.machine import Machine
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
-from yolocl.runtime.tuning import Choice
+from yolocl.runtime.tuning import KernelConfig
 
 DIRECT = -1
 
@@ -32,8 +32,8 @@ _SCHEDULES_OF_FORM = 4  # that are worth timing
 _HOPELESS = 1.6  # times the best estimate
 
 
-def rank_choices(conv: Conv, batch: int, machine: Machine) -> list[Choice]:
-    costs: dict[Choice, float] = {}
+def rank_choices(conv: Conv, batch: int, machine: Machine) -> list[KernelConfig]:
+    costs: dict[KernelConfig, float] = {}
     for form in winograd.forms_for(conv):
         found = _winograd_costs(conv, form, batch, machine)
         costs |= {choice: found[choice] for choice in sorted(found, key=found.__getitem__)[:_SCHEDULES_OF_FORM]}
@@ -50,7 +50,7 @@ def _direct_cost(conv: Conv, batch: int, machine: Machine) -> float:
     return hypot(arithmetic, memory) + pixels * machine.vectors(depth) * _COPY
 
 
-def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dict[Choice, float]:
+def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dict[KernelConfig, float]:
     """Arithmetic and the stream of weights overlap, but not wholly."""
     tiling, workers, index = winograd.tiling_of(conv, form), machine.workers, FORMS.index(form)
     tiles, positions, planes = tiling.tiles, form.positions**2, form.planes**2
@@ -62,7 +62,7 @@ def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dic
         """Of all planes with so many rows each. Below four, the rows go one by one and wait for their sums."""
         return planes * conv.depth * vectors * _MULTIPLY_ADD * (rows + 0.5 if rows >= 4 else rows * 8 / machine.panel)
 
-    costs: dict[Choice, float] = {}
+    costs: dict[KernelConfig, float] = {}
     part = min(vectors, machine.vectors(_BLOCK_FILTERS))
     for most in _TILES_IN_BLOCK:
         blocks = machine.even_count(-(-tiles // most), tiles)

@@ -19,9 +19,9 @@ from yolocl.errors import DeviceError
 from yolocl.graph.layers import INPUT, Convolution, Pool, Shape, Window
 from yolocl.graph.network import Network, Weights
 from yolocl.graph.random_weights import random_weights
+from yolocl.plan.precision import FP32, INT8, PRECISIONS, Precision
 from yolocl.quantization.scales import Quantization, measured_maps
-from yolocl.runtime.context import Context, context_for, device_errors
-from yolocl.runtime.devices import Device
+from yolocl.runtime.context import Context, device_errors
 from yolocl.runtime.forks import keep_after_fork
 
 _TRIAL = Network(
@@ -35,9 +35,11 @@ _TRIAL = Network(
 
 class FpgaBackend:
     name = "fpga"
+    precisions = (FP32, INT8)
 
     def __init__(self, context: Context, program: cl.Program, design: Design) -> None:
-        self.context, self.design, self.precision = context, design, design.precision
+        self.context, self.device, self.design = context, context.device, design
+        self.precision = PRECISIONS[design.precision]
         keep_after_fork(self)
         with CHIP, device_errors(context.device):
             self._circuit = Circuit(context, program, design)
@@ -46,12 +48,23 @@ class FpgaBackend:
         if not self._passes_trial():
             raise DeviceError(f"The pipeline computes wrong results on {context.device.name}.")
 
+    @classmethod
+    def open(cls, context: Context, precision: Precision) -> FpgaBackend:
+        """From source, which only the emulator can do."""
+        if not context.device.is_fpga_emulator:
+            raise DeviceError(
+                f"{context.device.name} cannot compile kernels. Make a bundle with "
+                "`yolocl compile --board NAME --out BUNDLE`, and give it with --bundle."
+            )
+        design = find_board(EMULATOR).design(precision.name)
+        return cls(context, context.program(SOURCE, design.macros), design)
+
     def engine(
-        self, network: Network, weights: Weights, wanted: Sequence[int], quantization: Quantization | None
+        self, network: Network, weights: Weights, wanted: Sequence[int], batch: int, quantization: Quantization | None
     ) -> FpgaEngine:
         return FpgaEngine(self._circuit, network, weights, wanted, quantization)
 
-    def accept(self, network: Network) -> None:
+    def accept(self, network: Network, batch: int) -> None:
         """Refuse a network past the design's limits, and say which layers the host will run."""
         on_host: dict[str, list[str]] = {}
         for step in checked_steps(network, self.design):
@@ -66,16 +79,5 @@ class FpgaBackend:
         ranges = {name: np.full(channels, 4, np.float32) for name, channels in measured_maps(_TRIAL).items()}
         quantization = Quantization(_TRIAL, weights, ranges) if self.design.int8 else None
         x = np.linspace(-2, 2, 16, dtype=np.float32).reshape(1, *_TRIAL.input_shape)
-        got = self.engine(_TRIAL, weights, wanted, quantization).forward(x)
+        got = self.engine(_TRIAL, weights, wanted, 1, quantization).forward(x)
         return np.allclose(got, ReferenceEngine(_TRIAL, weights, wanted, quantization).forward(x), atol=1e-4)
-
-
-def open_from_source(device: Device, precision: str) -> FpgaBackend:
-    """Only the emulator can do without a bundle."""
-    if not device.is_fpga_emulator:
-        raise DeviceError(
-            f"{device.name} cannot compile kernels. Make a bundle with `yolocl compile --board NAME --out BUNDLE`, "
-            "and give it with --bundle."
-        )
-    context, design = context_for(device), find_board(EMULATOR).design(precision)
-    return FpgaBackend(context, context.program(SOURCE, design.macros), design)

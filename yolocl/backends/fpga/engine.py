@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from statistics import median
 
 import numpy as np
 import pyopencl as cl
@@ -15,7 +17,7 @@ from yolocl.backends.fpga.schedule import make_schedule
 from yolocl.backends.fpga.steps import Gather, HostStep, Pass, Step
 from yolocl.backends.fpga.sweep import Sweep
 from yolocl.backends.reference import as_tensor
-from yolocl.engine.interface import Batch, Pending
+from yolocl.engine.interface import Batch, Pending, StepTime
 from yolocl.errors import DeviceError
 from yolocl.graph import reference
 from yolocl.graph.activations import ACTIVATIONS
@@ -27,6 +29,7 @@ from yolocl.quantization.scales import Quantization, map_name
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
 
+_PROFILE_ROUNDS = 3  # a circuit's time hardly varies, and the emulator is slow
 _LARGEST_ARENA = 1 << 30  # values: kernels index with 32 bits, and reach a little outside a padded map
 
 
@@ -64,14 +67,30 @@ class FpgaEngine:
         found = decode(self.network, self.forward(batch), thresh)
         return lambda: found
 
+    def network_call(self, batch: Batch) -> Callable[[], None]:
+        self.forward(batch[:1])
+        return partial(self.run_steps, len(batch))
+
+    def profile(self, batch: Batch) -> list[StepTime]:
+        """By the host's clock, since each step is waited for and some run on the host."""
+        self.forward(batch[:1])
+        times: list[list[float]] = [[] for _ in self._runs]
+        with self.exclusive():
+            for _ in range(_PROFILE_ROUNDS):
+                for run, found in zip(self._runs, times, strict=True):
+                    start = time.perf_counter()
+                    run(self)
+                    found.append(1e3 * (time.perf_counter() - start))
+        return [
+            StepTime(f"{step.layer}: {step.label}", len(batch) * median(found), len(batch) * step.flops)
+            for step, found in zip(self.schedule.steps, times, strict=True)
+        ]
+
     def run_steps(self, times: int = 1) -> None:
         """From the last input to the outputs."""
         with self.exclusive():
             for run in self._runs * times:
                 run(self)
-
-    def run_step(self, index: int) -> None:
-        self._runs[index](self)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

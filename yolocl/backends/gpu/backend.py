@@ -19,40 +19,41 @@ from yolocl.backends.gpu.tiling import (
     winograd_tiles,
 )
 from yolocl.engine import winograd
-from yolocl.engine.kernel_backend import Backend
+from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.engine.workspace import Workspace, activation_settings, window_fields
 from yolocl.graph.layers import Window
 from yolocl.graph.network import Floats
+from yolocl.plan.precision import FP16, FP32, Precision
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import Target, round_up
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group, int_struct
 from yolocl.runtime.sources import Macros
-from yolocl.runtime.tuning import Choice
+from yolocl.runtime.tuning import KernelConfig
 
 _ABSENT = (0,) * 8
 
 
-class GpuBackend(Backend):
+class GpuBackend(KernelBackend):
     name = "gpu"
-    precisions: ClassVar[tuple[str, ...]] = ("fp32", "fp16")
+    precisions: ClassVar[tuple[Precision, ...]] = (FP32, FP16)
 
-    def __init__(self, context: Context, precision: str) -> None:
+    def __init__(self, context: Context, precision: Precision) -> None:
         super().__init__(context, precision)
         device = context.device
         self.target = Target(VECTOR)
         # A CPU that offers half arithmetic mostly emulates it.
-        self.half_terms = precision == "fp16" and device.kind == "gpu" and device.has("cl_khr_fp16")
+        self.half_terms = precision == FP16 and device.kind == "gpu" and device.has("cl_khr_fp16")
         self.group_size = min(128 if device.largest_group >= 1024 else 64, device.largest_group)
         self._tiles = [
             t for t in TILE_SPEEDS if t.items <= device.largest_group and t.local_bytes <= device.local_memory
         ]
 
-    def choices(self, conv: Conv, batch: int) -> list[Choice]:
+    def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         ranked = rank_tilings(conv, batch, self._tiles, self.context.device)
         return [tiling.choice for tiling in ranked]
 
-    def convolve(self, conv: Conv, choice: Choice, workspace: Workspace) -> list[Launch]:
+    def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
         tiling = Tiling.of(choice)
         binder = _Binder(conv, tiling, workspace, self.group_size, self.half_terms)
         try:
@@ -120,10 +121,10 @@ class _Binder:
     ) -> Launch:
         """`rows` is [group, tap, channel, filter]."""
         tile, splits, product, device = self.tiling.tile, self.tiling.splits, self.product, self.context.device
-        half = self.workspace.half and not self.tiling.winograd  # half is too coarse for Winograd's products
+        precision = FP32 if self.tiling.winograd else self.workspace.precision  # half is too coarse for its products
         settings: Macros = {
             "VEC": VECTOR,
-            "HALF": half,
+            **precision.macros,
             "TILE_PIXELS": tile.pixels,
             "TILE_FILTERS": tile.filters,
             "ITEM_PIXELS": tile.item_pixels,
@@ -131,12 +132,12 @@ class _Binder:
             "DEPTH": tile.depth,
             "DEPTH_LOOP": "UNROLLED" if device.kind == "gpu" else "ROLLED",
             "SPLIT": splits > 1,
-            "HALF_TERMS": half and self.half_terms,
+            "HALF_TERMS": precision == FP16 and self.half_terms,
         }
         # NVIDIA's compiler otherwise takes so many registers that only one large group fits a multiprocessor.
         options = ["-cl-nv-maxrregcount=128"] if device.compute_capability and tile.items == 256 else []
         program = self.context.program("gpu/conv.cl", {**settings, **macros}, options)
-        weights = self.context.upload(_pack(rows, self.channels, product, tile, np.float16 if half else np.float32))
+        weights = self.context.upload(_pack(rows, self.channels, product, tile, precision.dtype))
         sizes = self.channels, -(-product.depth // tile.depth), splits
         kernel = Kernel(program, "conv", *buffers, weights, bias, partial, *geometry, *sizes)
         kernel.require_group(tile.items, device)
@@ -147,7 +148,12 @@ class _Binder:
         """The kernel, and its group size."""
 
         def build(group_size: int) -> Kernel:
-            macros: Macros = {"VEC": vector, "HALF": self.workspace.half, "GROUP_SIZE": group_size, **self.activation}
+            macros: Macros = {
+                "VEC": vector,
+                **self.workspace.precision.macros,
+                "GROUP_SIZE": group_size,
+                **self.activation,
+            }
             return self.context.kernel(f"gpu/{file}.cl", name, macros, *arguments)
 
         return fit_group(build, self.group_size, self.context.device)
@@ -170,7 +176,7 @@ def _row_of_tiles(count: int, channels: int) -> tuple[int, ...]:
     return 0, pitch, 0, pitch, pitch, 1, count, 0
 
 
-def _pack(rows: Floats, channels: int, product: Product, tile: Tile, stored: type[np.floating[Any]]) -> Any:
+def _pack(rows: Floats, channels: int, product: Product, tile: Tile, stored: np.dtype[Any]) -> Any:
     """[group, tap, channel, filter] to [group, filter tile, depth, tile.filters], padded with zeros."""
     groups, taps, real_channels, filters = rows.shape
     padded = np.zeros((groups, round_up(product.depth, tile.depth), round_up(filters, tile.filters)), stored)

@@ -3,44 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import groupby
 from typing import ClassVar
 
 from yolocl.backends.gpu.backend import GpuBackend
-from yolocl.backends.nvidia import stem
+from yolocl.backends.nvidia import self_test, stem
 from yolocl.backends.nvidia.families import Family, Mma, Wgmma
 from yolocl.backends.nvidia.persistent import PersistentLaunch
 from yolocl.backends.nvidia.ranking import rank_tilings
 from yolocl.backends.nvidia.stage_table import CHUNK, LARGEST_WINDOW, Tiling
-from yolocl.engine.kernel_backend import Step
+from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace
+from yolocl.errors import DeviceError
+from yolocl.plan.precision import FP16, Precision
 from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import NARROW_SPAN, Target
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Launch
-from yolocl.runtime.tuning import Choice
+from yolocl.runtime.tuning import KernelConfig
+
+_AMPERE, _HOPPER = 80, 90
 
 
 class MmaBackend(GpuBackend):
     """For sm_80 and later. Grouped and dilated convolutions, and very large windows, use the portable kernels."""
 
     name = "nvidia-mma"
-    precisions = ("fp16",)
+    precisions = (FP16,)
     family_type: ClassVar[type[Family]] = Mma
 
-    def __init__(self, context: Context, precision: str) -> None:
+    def __init__(self, context: Context, precision: Precision) -> None:
         super().__init__(context, precision)
         self.target = Target(CHUNK, reads_narrow=stem.fits)
         self._family = self.family_type(context)
 
-    def choices(self, conv: Conv, batch: int) -> list[Choice]:
+    @classmethod
+    def open(cls, context: Context, precision: Precision) -> MmaBackend:
+        kind = cls if context.device.compute_capability == _HOPPER else MmaBackend
+        if context.compiles and (fault := _tensor_core_fault(context, kind)):
+            raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {fault}")
+        return kind(context, precision)
+
+    def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         if conv.source.span == NARROW_SPAN:
             return [(rows,) for rows in stem.rank_tile_rows(conv, batch, self.context.compute_units)]
         if _joins_a_run(conv):
             return [tuple(tiling) for tiling in rank_tilings(self._family, conv, batch)]
         return super().choices(conv, batch)
 
-    def convolve(self, conv: Conv, choice: Choice, workspace: Workspace) -> list[Launch]:
+    def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
         if conv.source.span == NARROW_SPAN:
             return [stem.bind(conv, choice[0], workspace)]
         if _joins_a_run(conv):
@@ -70,6 +82,14 @@ class MmaBackend(GpuBackend):
 class HopperBackend(MmaBackend):
     name = "nvidia"
     family_type = Wgmma
+
+
+@cache
+def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
+    if context.device.compute_capability < _AMPERE:
+        return "they need an NVIDIA GPU of compute capability 8.0 or later"
+    # A kernel that fails can spoil its context, so the test has one of its own.
+    return self_test.self_test(kind(Context(context.device, context.device.handle), FP16))
 
 
 def _joins_a_run(stage: Stage) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from yolocl.engine.device_engine import DeviceEngine
-from yolocl.engine.kernel_backend import Backend
+from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import DeviceError
 from yolocl.graph import reference
 from yolocl.graph.layers import Convolution, Shape, Window
@@ -17,7 +17,7 @@ _FILTERS = (32, 128, 40)
 _TOLERANCE = 1e-2
 
 
-def self_test(backend: Backend) -> str | None:
+def self_test(backend: KernelBackend) -> str | None:
     """What went wrong, or None."""
     window = Window((3, 3), before=(1, 1))
     layers = tuple(

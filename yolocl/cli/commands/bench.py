@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from yolocl.api.model import Model
 from yolocl.cli import options
 from yolocl.cli.messages import note
 from yolocl.cli.results import Results, table
-from yolocl.media.images import Frame, as_frame, scale_frame
+from yolocl.media.images import Pixels, as_frame, scale_frame
+from yolocl.pipeline.runner import Runner
 from yolocl.tools import measure
 from yolocl.util.paths import data_folder
 
@@ -40,12 +40,12 @@ def run(arguments: argparse.Namespace) -> int:
         note(f"{files.name} runs with random weights: the network's time holds, but do not quote the end-to-end time")
     with Results(arguments.json) as results:
         for batch in arguments.batch:
-            with options.load_model(files, arguments, batch) as model:
-                frame = as_frame(scale_frame(photograph, *FRAME_SIZE), options.image_channels(model))
-                record = options.model_fields(model) | {"weights": "trained" if files.weights else "random"}
-                record |= _time_model(model, frame, arguments.iterations, results)
+            with options.load_runner(files, arguments, batch) as runner:
+                frame = as_frame(scale_frame(photograph, *FRAME_SIZE), runner.image_channels())
+                record = options.model_fields(runner) | {"weights": "trained" if files.weights else "random"}
+                record |= _time_model(runner, frame, arguments.iterations, results)
                 if arguments.profile:
-                    record["profile"] = _profile(model, frame, results)
+                    record["profile"] = _profile(runner, frame, results)
                 results.record(record)
     return 0
 
@@ -58,19 +58,19 @@ def summarise(milliseconds: list[float]) -> dict[str, float]:
     return {name: round(value, 4) for name, value in figures.items()}
 
 
-def _time_model(model: Model, frame: Frame, iterations: int, results: Results) -> dict[str, object]:
-    network = summarise(_time_calls(measure.network_call(model, frame), iterations, "network"))
-    end_to_end = summarise(_time_calls(measure.end_to_end_call(model, frame), iterations, "end to end"))
+def _time_model(runner: Runner, frame: Pixels, iterations: int, results: Results) -> dict[str, object]:
+    network = summarise(_time_calls(measure.network_call(runner, frame), iterations, "network"))
+    end_to_end = summarise(_time_calls(measure.end_to_end_call(runner, frame), iterations, "end to end"))
 
     def fps(figures: dict[str, float]) -> float:
-        return round(model.batch * 1000 / figures["mean"], 3)
+        return round(runner.batch * 1000 / figures["mean"], 3)
 
     rows = [
         (name, *(f"{value:.3f}" for value in figures.values()), f"{fps(figures):.1f}")
         for name, figures in (("network", network), ("end to end", end_to_end))
     ]
     results.text(
-        f"{options.describe_model(model)}: batch {model.batch}, {iterations} iterations",
+        f"{options.describe_model(runner)}: batch {runner.batch}, {iterations} iterations",
         *table(("ms per batch", *network, "images/s"), rows, "<" + ">" * 8, indent="  "),
     )
     return {"iterations": iterations, "fps": fps(end_to_end), "network_ms": network, "end_to_end_ms": end_to_end}
@@ -91,8 +91,8 @@ def _time_calls(call: Callable[[], object], iterations: int, title: str) -> list
     return milliseconds
 
 
-def _profile(model: Model, frame: Frame, results: Results) -> list[dict[str, object]]:
-    steps = measure.profile(model, frame)
+def _profile(runner: Runner, frame: Pixels, results: Results) -> list[dict[str, object]]:
+    steps = measure.profile(runner, frame)
     total = sum(step.ms for step in steps) or 1.0
     rates = [step.flops / step.ms / 1e6 if step.ms else 0.0 for step in steps]
     rows = [

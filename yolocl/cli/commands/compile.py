@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from yolocl.api.model import Model, runner_of
 from yolocl.backends.device_bundle import bundle_of
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.bundle import BINARY, SCRIPT, compile_bundle, holds_board_binary
@@ -18,7 +17,8 @@ from yolocl.cli.boards import add_board_options, check_board_options
 from yolocl.cli.messages import note
 from yolocl.cli.results import Results
 from yolocl.errors import InputError
-from yolocl.formats.darknet.cfg import read_cfg
+from yolocl.formats.model import read_model
+from yolocl.pipeline.runner import Runner
 from yolocl.runtime.bundles import Bundle, check_free
 from yolocl.runtime.choice import choose_device, requested_device
 from yolocl.tools import measure
@@ -59,7 +59,7 @@ def _for_board(arguments: argparse.Namespace) -> Bundle:
     board = find_board(arguments.board)
     design = board.design(arguments.precision, arguments.vec_size, arguments.lane_num)
     if arguments.model or arguments.cfg or arguments.weights:  # better now than after hours of compiling
-        checked_steps(read_cfg(options.locate_model(arguments, need_weights=False).cfg, arguments.size).network, design)
+        checked_steps(read_model(options.locate_model(arguments, need_weights=False), arguments.size).network, design)
     return compile_bundle(arguments.out, board, design)
 
 
@@ -71,20 +71,19 @@ def _for_device(arguments: argparse.Namespace) -> Bundle:
     check_free(arguments.out)
     if holds_board_binary(arguments.out):
         raise InputError(f"{arguments.out} holds an FPGA's binary. Delete it, or give a new folder.")
-    with options.load_model(options.locate_model(arguments, need_weights=False), arguments) as model:
-        _use_every_kernel(model)
-        made_for = f"{options.describe_model(model)}, at batch {model.batch}"
-        bundle = bundle_of(arguments.out, runner_of(model).device_engine("compile").backend, made_for)
+    with options.load_runner(options.locate_model(arguments, need_weights=False), arguments) as runner:
+        _use_every_kernel(runner)
+        made_for = f"{options.describe_model(runner)}, at batch {runner.batch}"
+        bundle = bundle_of(arguments.out, runner.device_engine("compile").backend, made_for)
     bundle.write()
     return bundle
 
 
-def _use_every_kernel(model: Model) -> None:
+def _use_every_kernel(runner: Runner) -> None:
     """Those for resizing, decoding and transfers are built at their first use."""
-    runner = runner_of(model)
     engine, shape = runner.engine(), runner.network.input_shape
-    tensor = np.zeros((model.batch, *shape), np.float32)
-    frames = [measure.frames_for(model, np.zeros((8, 8), np.uint8))] if shape.channels in (1, 3) else []
+    tensor = np.zeros((runner.batch, *shape), np.float32)
+    frames = [measure.frames_for(runner, np.zeros((8, 8), np.uint8))] if shape.channels in (1, 3) else []
     engine.forward(tensor)
     for batch in frames:
         engine.forward(batch)

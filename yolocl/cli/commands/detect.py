@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path, PurePath
 
 from yolocl.cli import options
-from yolocl.cli.detect_report import Report
+from yolocl.cli.detect_report import DetectReport
 from yolocl.cli.detection import add_detection_options, open_detector
 from yolocl.cli.inputs import Inputs, add_sources_argument
 from yolocl.cli.interrupts import Interrupts
@@ -19,7 +19,7 @@ from yolocl.errors import YoloclError
 from yolocl.outputs.csv_rows import check_csv_target
 from yolocl.outputs.output_folder import OutputFolder
 from yolocl.outputs.resume import ResumeRecord
-from yolocl.outputs.saving import Wanted, save_pictures
+from yolocl.outputs.saving import SaveOptions, save_pictures
 from yolocl.pipeline.pictures import Event, Picture, detect_pictures, read_pictures
 from yolocl.pipeline.sources import Source
 
@@ -42,18 +42,18 @@ def run(arguments: argparse.Namespace) -> int:
     sources = inputs.sources
     if not sources:
         return inputs.exit_status
-    wanted = Wanted(not arguments.no_save, arguments.txt, arguments.crops)
+    wanted = SaveOptions(not arguments.no_save, arguments.txt, arguments.crops)
     folder = _output_folder(arguments.out, sources, wanted) if any(wanted) else None
     files = options.locate_model(arguments)
     with Interrupts() as interrupts, open_detector(files, arguments) as detector, ExitStack() as stages:
         record = resume_record(arguments, sources, files, detector, wanted)
         if record and arguments.resume:
             sources = _resume(record, sources, folder)
-        report = stages.enter_context(closing(Report(arguments, detector.model.name, record, len(sources))))
-        events = stages.enter_context(closing(read_pictures(sources, options.image_channels(detector.model))))
+        report = stages.enter_context(closing(DetectReport(arguments, detector.runner.name, record, len(sources))))
+        events = stages.enter_context(closing(read_pictures(sources, detector.runner.image_channels())))
         events = stages.enter_context(closing(detect_pictures(events, detector)))
         if folder:
-            events = stages.enter_context(closing(save_pictures(events, folder, wanted, detector.settings.tile)))
+            events = stages.enter_context(closing(save_pictures(events, folder, wanted, detector.options.tile)))
         _report_all(events, report, inputs, interrupts)
     return inputs.exit_status
 
@@ -66,7 +66,7 @@ def _check_logs(arguments: argparse.Namespace) -> None:
     check_csv_target(arguments.csv)
 
 
-def _output_folder(path: Path, sources: Sequence[Source], wanted: Wanted) -> OutputFolder:
+def _output_folder(path: Path, sources: Sequence[Source], wanted: SaveOptions) -> OutputFolder:
     if path.exists() and not path.is_dir():
         raise YoloclError(f"cannot save {path}: it is not a folder; give another --out, or --no-save")
     return OutputFolder(path, sources, wanted.subfolders)
@@ -83,7 +83,7 @@ def _resume(record: ResumeRecord, sources: Sequence[Source], folder: OutputFolde
     return left
 
 
-def _report_all(events: Iterator[Event], report: Report, inputs: Inputs, interrupts: Interrupts) -> None:
+def _report_all(events: Iterator[Event], report: DetectReport, inputs: Inputs, interrupts: Interrupts) -> None:
     for event in events:
         with interrupts.deferred():
             if isinstance(event, Picture):

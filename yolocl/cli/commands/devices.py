@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             fields = {name: getattr(device, name) for name in _FIELDS}
             results.record(fields | {"works": problem is None, "problem": problem, "default": device.index == default})
             status = f"fails: {problem}" if problem else "works (default)" if device.index == default else "works"
-            if device.kind == "fpga" and not problem:
+            if not device.can_be_probed and not problem:
                 status = "opens; tried when a model is loaded"
             rows.append((*(fields | {"memory": byte_size(device.memory)}).values(), status))
         if rows:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from yolocl.api.model import Model
+from yolocl.backends.opening import float32_device
 from yolocl.cli import options
 from yolocl.cli.messages import note, report_error
 from yolocl.cli.results import Results, rounded, table
@@ -21,6 +21,7 @@ from yolocl.evaluation.predictions import DARKNET_MAP, DARKNET_VALID, predict
 from yolocl.evaluation.scores import MAX_POINTS, Counts, Scores, score
 from yolocl.formats.darknet.data import read_data
 from yolocl.outputs.output_folder import OutputFolder
+from yolocl.pipeline.runner import Runner
 from yolocl.pipeline.sources import Source
 
 _PLOT = Source("the plot", Path(), PurePath("precision-recall.png"))
@@ -49,18 +50,17 @@ def run(arguments: argparse.Namespace) -> int:
     files = options.locate_model(arguments)
     if files.names is None and arguments.dataset.suffix.lower() == ".data":
         files = dataclasses.replace(files, names=read_data(arguments.dataset).names)
-    with options.load_model(files, arguments) as model:
-        job.read(model)
+    with options.load_runner(files, arguments) as runner:
+        job.read(runner)
         if arguments.json and Path(arguments.json).resolve() == arguments.dataset.resolve():
             raise InputError(f"--json would overwrite {arguments.dataset}; give another name, or -")
-        results, outcome = Results(arguments.json), job.measure(model)
-        record, lines = _record(model, outcome, arguments), _lines(model, outcome, arguments)
+        results, outcome = Results(arguments.json), job.measure(runner)
+        record, lines = _record(runner, outcome, arguments), _lines(runner, outcome, arguments)
     with results:
         if arguments.precision != "fp32":
-            in_fp32 = {"precision": "fp32", "bundle": None, "calibration": None}
-            if model.backend == "fpga":  # a circuit has one precision
-                in_fp32 |= {"device": "", "backend": None}
-            with options.load_model(files, argparse.Namespace(**vars(arguments) | in_fp32)) as exact:
+            in_fp32 = {"precision": "fp32", "bundle": None, "calibration": None, "backend": None}
+            in_fp32["device"] = float32_device(runner.backend)
+            with options.load_runner(files, argparse.Namespace(**vars(arguments) | in_fp32)) as exact:
                 baseline = job.measure(exact).scores.map
             record["map_fp32"] = rounded(baseline, 6)
             change = 100 * (outcome.scores.map - baseline)
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         results.record(record)
         results.text(*lines)
     if not arguments.no_save:
-        note(f"the plot is saved as {job.save_plot(model, outcome.scores)}")
+        note(f"the plot is saved as {job.save_plot(runner, outcome.scores)}")
     return 1 if job.failures else 0
 
 
@@ -85,27 +85,29 @@ class _Job:
         if arguments.images and not self._is_coco:
             raise InputError("--images is for a COCO annotation file; a Darknet data set names its own images")
 
-    def read(self, model: Model) -> None:
-        if not options.is_detector(model):
-            raise InputError(f"{model.name} has no detection head, and eval measures only detectors")
+    def read(self, runner: Runner) -> None:
+        if not runner.network.heads:
+            raise InputError(f"{runner.name} has no detection head, and eval measures only detectors")
         if self._is_coco:
-            self._coco = CocoDataset(self._arguments.dataset, model.names, self._arguments.images)
+            self._coco = CocoDataset(self._arguments.dataset, runner.names, self._arguments.images)
             self._samples = self._coco.samples
         else:
-            self._samples = read_dataset(self._arguments.dataset, len(model.names), self._fail, self._arguments.out)
+            self._samples = read_dataset(self._arguments.dataset, len(runner.names), self._fail, self._arguments.out)
 
-    def measure(self, model: Model) -> _Outcome:
+    def measure(self, runner: Runner) -> _Outcome:
         iou, thresh = self._arguments.iou, self._arguments.thresh
-        with tqdm(self._samples, desc=model.precision, unit="image", leave=False, disable=None) as samples:
+        with tqdm(
+            self._samples, desc=runner.backend.precision.name, unit="image", leave=False, disable=None
+        ) as samples:
             if self._coco:
-                return _Outcome(*self._coco.score(predict(model, samples, self._fail, DARKNET_VALID), iou, thresh))
-            predictions = predict(model, samples, self._fail, DARKNET_MAP)
-            return _Outcome(score(predictions, len(model.names), iou, self._arguments.points, thresh))
+                return _Outcome(*self._coco.score(predict(runner, samples, self._fail, DARKNET_VALID), iou, thresh))
+            predictions = predict(runner, samples, self._fail, DARKNET_MAP)
+            return _Outcome(score(predictions, len(runner.names), iou, self._arguments.points, thresh))
 
-    def save_plot(self, model: Model, scores: Scores) -> Path:
-        names = model.names
+    def save_plot(self, runner: Runner, scores: Scores) -> Path:
+        names = runner.names
         lines = [Line(i, names[i], one.ap, *one.curve) for i, one in enumerate(scores.classes) if one.counts.truths]
-        picture = plot_precision_recall(f"{model.name} at IoU {self._arguments.iou:g}", lines)
+        picture = plot_precision_recall(f"{runner.name} at IoU {self._arguments.iou:g}", lines)
         return OutputFolder(self._arguments.out, (sample.source for sample in self._samples)).save(_PLOT, picture)
 
     def _fail(self, error: YoloclError) -> None:
@@ -120,7 +122,7 @@ def _points(text: str) -> int:
     return int(text)
 
 
-def _record(model: Model, outcome: _Outcome, arguments: argparse.Namespace) -> dict[str, object]:
+def _record(runner: Runner, outcome: _Outcome, arguments: argparse.Namespace) -> dict[str, object]:
     def counted(counts: Counts) -> dict[str, object]:
         ratios = {"precision": rounded(counts.precision, 6), "recall": rounded(counts.recall, 6)}
         return ratios | {"tp": counts.tp, "fp": counts.fp, "fn": counts.fn}
@@ -128,25 +130,25 @@ def _record(model: Model, outcome: _Outcome, arguments: argparse.Namespace) -> d
     scores = outcome.scores
     classes = [
         {"class_id": class_id, "name": name, "ap": rounded(one.ap, 6), **counted(one.counts)}
-        for class_id, (name, one) in enumerate(zip(model.names, scores.classes, strict=True))
+        for class_id, (name, one) in enumerate(zip(runner.names, scores.classes, strict=True))
     ]
-    record = options.model_fields(model) | {"images": scores.images, "iou": arguments.iou, "thresh": arguments.thresh}
+    record = options.model_fields(runner) | {"images": scores.images, "iou": arguments.iou, "thresh": arguments.thresh}
     record |= {"map": rounded(scores.map, 6), "total": counted(scores.counts), "classes": classes}
     if outcome.coco:
         record["coco"] = {key: value and rounded(value, 6) for key, value in outcome.coco.items()}
     return record
 
 
-def _lines(model: Model, outcome: _Outcome, arguments: argparse.Namespace) -> list[str]:
+def _lines(runner: Runner, outcome: _Outcome, arguments: argparse.Namespace) -> list[str]:
     def row(name: str, ap: float, counts: Counts) -> tuple[object, ...]:
         ratios = f"{counts.precision:.1%}", f"{counts.recall:.1%}"
         return name, counts.truths, f"{ap:.2%}", *ratios, counts.tp, counts.fp, counts.fn
 
     scores = outcome.scores
-    named = zip(model.names, scores.classes, strict=True)
+    named = zip(runner.names, scores.classes, strict=True)
     rows = [row(name, one.ap, one.counts) for name, one in named if one.counts.truths or one.counts.fp]
     lines = [
-        f"{options.describe_model(model)}: {scores.images} image{'s' * (scores.images != 1)}",
+        f"{options.describe_model(runner)}: {scores.images} image{'s' * (scores.images != 1)}",
         *table(_TITLES, [*rows, row("all", scores.map, scores.counts)], "<" + ">" * 7, indent="  "),
         f"Precision, recall and the counts are at IoU {arguments.iou:g} and confidence {arguments.thresh:g}.",
     ]

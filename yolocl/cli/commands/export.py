@@ -9,9 +9,7 @@ from pathlib import Path
 from yolocl.cli import options
 from yolocl.cli.results import Results, byte_size
 from yolocl.errors import InputError, YoloclError
-from yolocl.formats.darknet.cfg import read_cfg
-from yolocl.formats.darknet.names import read_names
-from yolocl.formats.darknet.weights import read_weights
+from yolocl.formats.model import read_model
 from yolocl.util.files import write_whole
 
 
@@ -31,12 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     from yolocl.formats.onnx.model import to_onnx
 
     files = options.locate_model(arguments)
-    assert files.weights is not None
-    cfg = read_cfg(files.cfg, arguments.size)
-    names = read_names(files.names) if files.names else []
-    model = to_onnx(
-        cfg.network, read_weights(files.weights, cfg), decode=arguments.decode, name=files.name, names=names
-    )
+    parsed = read_model(files, arguments.size)
+    names = parsed.names if files.names else []
+    model = to_onnx(parsed.network, parsed.read_weights(), decode=arguments.decode, name=files.name, names=names)
     path, data = Path(arguments.onnx or f"{files.name}.onnx"), model.SerializeToString()
     inputs, outputs = (
         {

@@ -7,11 +7,11 @@ import argparse
 from yolocl.cli import options
 from yolocl.cli.boards import add_board_options, board_report, check_board_options
 from yolocl.cli.results import Results, byte_size, table
-from yolocl.formats.darknet.cfg import read_cfg
-from yolocl.formats.darknet.weights import read_weights
+from yolocl.formats.model import read_model
 from yolocl.graph import layers
 from yolocl.graph.cost import flops, parameter_count
 from yolocl.graph.network import Network
+from yolocl.plan.precision import PRECISIONS
 from yolocl.tools.measure import device_memory
 
 _TITLES = ("layer", "type", "details", "output WxHxC", "parameters", "MFLOP")
@@ -25,13 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_board_options(arguments)
     files = options.locate_model(arguments, need_weights=False)
-    cfg = read_cfg(files.cfg, arguments.size)
+    model = read_model(files, arguments.size)
     if arguments.weights and files.weights:
-        read_weights(files.weights, cfg)  # an error if they do not fit
-    network = cfg.network
+        model.read_weights()  # an error if they do not fit
+    network = model.network
     parameters = sum(parameter_count(network, layer) for layer in network.layers)
     work = sum(flops(network, layer) for layer in network.layers)
-    activations = device_memory(network, arguments.batch, arguments.precision)
+    activations = device_memory(network, arguments.batch, PRECISIONS[arguments.precision])
     classes = network.heads[-1].classes if network.heads else None
     channels, height, width = network.input_shape
     board_lines, board_fields = board_report(network, files.name, arguments) if arguments.board else ([], {})

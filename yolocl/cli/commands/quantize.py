@@ -9,13 +9,13 @@ from yolocl.backends.reference import as_tensor
 from yolocl.cli import options
 from yolocl.cli.inputs import Inputs, add_sources_argument
 from yolocl.cli.results import Results
-from yolocl.engine.interface import Frame
+from yolocl.engine.interface import PlacedFrame
 from yolocl.errors import InputError
-from yolocl.formats.darknet.cfg import read_cfg
-from yolocl.formats.darknet.weights import read_weights
+from yolocl.formats.model import read_model
 from yolocl.graph import resize
 from yolocl.graph.network import Network
 from yolocl.media.images import decode_image
+from yolocl.pipeline.placing import detection_placer
 from yolocl.quantization.calibration import Calibrator, check_replaceable, write_calibration
 
 
@@ -30,17 +30,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json and Path(arguments.json).resolve() == arguments.out.resolve():
         raise InputError("--json and --out name the same file")
     inputs, files = Inputs(arguments.sources), options.locate_model(arguments)
-    cfg = read_cfg(files.cfg, arguments.size)
-    network, channels = cfg.network, cfg.network.input_shape.channels
+    model = read_model(files, arguments.size)
+    network, channels = model.network, model.network.input_shape.channels
     if channels not in (1, 3):
         raise InputError(f"{files.name} takes {channels} channels, and images have 1 or 3")
     assert files.weights
-    calibrator = Calibrator(network, read_weights(files.weights, cfg))
+    calibrator = Calibrator(network, model.read_weights())
     with Results(arguments.json) as results:
         for source in inputs:
             with inputs.attempt(source):
                 pixels = decode_image(source.read(), source.label, channels)
-                frame = Frame(pixels, _placement(network, pixels.shape[1], pixels.shape[0]))
+                frame = PlacedFrame(pixels, _placement(network, pixels.shape[1], pixels.shape[0]))
                 calibrator.add(as_tensor([frame], network.input_shape)[0])
         if not calibrator.images:
             raise InputError(f"there is no image to calibrate on, so {arguments.out} was not written")
@@ -54,8 +54,5 @@ def run(arguments: argparse.Namespace) -> int:
 def _placement(network: Network, width: int, height: int) -> resize.Placement:
     """As `detect` or `classify` would place the image."""
     _, net_h, net_w = network.input_shape
-    if not network.heads:
-        return resize.crop_placement(width, height, net_w, net_h)
-    if network.letterbox:
-        return resize.letterbox_placement(width, height, net_w, net_h)
-    return resize.stretch_placement(net_w, net_h)
+    placer = detection_placer(network.letterbox) if network.heads else resize.crop_placement
+    return placer(width, height, net_w, net_h)

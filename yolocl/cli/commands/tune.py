@@ -6,7 +6,6 @@ import argparse
 
 from tqdm import tqdm
 
-from yolocl.api.model import runner_of
 from yolocl.cli import options
 from yolocl.cli.results import Results, rounded, table
 from yolocl.tools.tune import stages_to_tune, tune
@@ -21,14 +20,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     files = options.locate_model(arguments, need_weights=False)
-    with options.load_model(files, arguments) as model, Results(arguments.json) as results:
-        search = tune(model, arguments.candidates)
+    with options.load_runner(files, arguments) as runner, Results(arguments.json) as results:
+        search = tune(runner, arguments.candidates)
         rows = []
-        for found in tqdm(search, "Tuning", stages_to_tune(model), leave=False, unit="stage", disable=None):
+        for found in tqdm(search, "Tuning", stages_to_tune(runner), leave=False, unit="stage", disable=None):
             rows.append((found.stage, f"{found.before_ms:.3f}", f"{found.after_ms:.3f}", list(found.choice)))
             times = {"before_ms": rounded(found.before_ms, 4), "after_ms": rounded(found.after_ms, 4)}
-            results.record(options.model_fields(model) | {"stage": found.stage, **times, "setting": list(found.choice)})
-        results.text(options.describe_model(model), *table(("stage", "before ms", "after ms", "setting"), rows, "<>><"))
+            results.record(
+                options.model_fields(runner) | {"stage": found.stage, **times, "setting": list(found.choice)}
+            )
+        results.text(
+            options.describe_model(runner), *table(("stage", "before ms", "after ms", "setting"), rows, "<>><")
+        )
         if rows:
-            results.text(f"Stored in {runner_of(model).device_engine('tune').backend.tuning.path}")
+            results.text(f"Stored in {runner.device_engine('tune').backend.tuning.path}")
     return 0

@@ -18,16 +18,16 @@ def run(arguments: argparse.Namespace) -> int:
     files = options.locate_model(arguments, need_weights=False)
     if files.weights is None:
         note(f"{files.name} runs with random weights, which test the kernels just as well")
-    with options.load_model(files, arguments) as model, Results(arguments.json) as results:
-        stages = verify(model)
+    with options.load_runner(files, arguments) as runner, Results(arguments.json) as results:
+        stages = verify(runner)
         rows = [
             (stage.layer, stage.label, f"{stage.error:.1e}", f"{stage.tolerance:.0e}", "ok" if _ok(stage) else "OFF")
             for stage in stages
         ]
-        results.text(options.describe_model(model), *table(("layer", "stage", "error", "allowed", ""), rows, "><>><"))
+        results.text(options.describe_model(runner), *table(("layer", "stage", "error", "allowed", ""), rows, "><>><"))
         for stage in stages:
             figures = {"error": rounded(stage.error, 12), "tolerance": stage.tolerance, "ok": _ok(stage)}
-            results.record(options.model_fields(model) | {"layer": stage.layer, "stage": stage.label} | figures)
+            results.record(options.model_fields(runner) | {"layer": stage.layer, "stage": stage.label} | figures)
         first_off = next((stage for stage in stages if not _ok(stage)), None)
         if first_off is None:
             results.text(f"All {len(stages)} stages agree with the reference.")

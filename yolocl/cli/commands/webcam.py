@@ -15,7 +15,7 @@ from yolocl.cli.interrupts import Interrupts
 from yolocl.cli.messages import note, report_error
 from yolocl.cli.results import Results
 from yolocl.errors import YoloclError
-from yolocl.live.feed import Feed, Result
+from yolocl.live.feed import Feed, LiveResult
 from yolocl.live.loop import LiveLoop
 from yolocl.live.recorder import record
 from yolocl.media import video_writer
@@ -61,11 +61,11 @@ def run(arguments: argparse.Namespace) -> int:
         results = stack.enter_context(Results(arguments.json))
         detector.warm_up()
 
-        def log(feed: Feed, result: Result) -> None:
+        def log(feed: Feed, result: LiveResult) -> None:
             if arguments.json:
-                shot, name = result.shot, detector.model.name
-                times = {"time": shot.time, "capture_time": shot.unix_time, "delay_ms": result.delay_ms}
-                results.record(detection_record(feed.camera.label, shot.number, result.found, name, **times))
+                captured, name = result.captured, detector.runner.name
+                times = {"time": captured.time, "capture_time": captured.unix_time, "delay_ms": result.delay_ms}
+                results.record(detection_record(feed.camera.label, captured.number, result.found, name, **times))
 
         with LiveLoop(feeds, detector, log, arguments.frames) as loop:
             for feed in feeds if arguments.record else ():
@@ -89,7 +89,7 @@ def _can_show_window(arguments: argparse.Namespace) -> bool:
 
 
 def _show_windows(feeds: Sequence[Feed], loop: LiveLoop, snapshots: Path) -> None:
-    shown: dict[Feed, tuple[Result, bool]] = {}
+    shown: dict[Feed, tuple[LiveResult, bool]] = {}
     with closing(Windows()) as windows:
         while not loop.stopped.is_set():
             for number, feed in enumerate(feeds, 1):
@@ -108,8 +108,8 @@ def _show_windows(feeds: Sequence[Feed], loop: LiveLoop, snapshots: Path) -> Non
                     _save_snapshot(result, snapshots)
 
 
-def _save_snapshot(result: Result, folder: Path) -> None:
-    path = folder / time.strftime("snapshot-%Y%m%d-%H%M%S.jpg", time.localtime(result.shot.unix_time))
+def _save_snapshot(result: LiveResult, folder: Path) -> None:
+    path = folder / time.strftime("snapshot-%Y%m%d-%H%M%S.jpg", time.localtime(result.captured.unix_time))
     try:
         path = _new_file(path)
         write_whole(path, result.jpeg())
@@ -130,7 +130,7 @@ def _new_file(wanted: Path) -> Path:
             path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
 
 
-def _speed(result: Result | None) -> str:
+def _speed(result: LiveResult | None) -> str:
     return f"{result.fps:.1f} FPS, delay {result.delay_ms:.0f} ms" if result else "no picture"
 
 

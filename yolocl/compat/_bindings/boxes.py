@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolocl.api.model import Model, runner_of
+from yolocl.api.model import Model
 from yolocl.compat._bindings.images import IMAGE, view
-from yolocl.compat._bindings.networks import Network, latest_outputs, model_of
-from yolocl.compat._bindings.reports import Report
+from yolocl.compat._bindings.networks import Network, latest_outputs, loaded
+from yolocl.compat._bindings.reports import NamedBox
 from yolocl.errors import InputError
 from yolocl.graph.decode import decode
 from yolocl.graph.heads import yolo_fields
-from yolocl.graph.layers import Detection, Head, Region, Yolo
+from yolocl.graph.layers import Head, Region, Yolo, YoloV1
 from yolocl.graph.network import Floats
+from yolocl.pipeline.runner import Runner
 from yolocl.results.boxes import BoxSettings, to_detections
 from yolocl.results.nms import suppress
 from yolocl.util import arguments
@@ -49,7 +50,7 @@ def get_network_boxes(
     net: Network, w: int, h: int, thresh: float, hier: float, map: Any, relative: int, num: Any, letter: int = 0
 ) -> list[DETECTION]:
     """The boxes of the last prediction, for an image of w x h. Their count goes to the pointer `num`."""
-    boxes = _boxes(model_of(net), [x[0] for x in latest_outputs(net)], (w, h), thresh, relative, letter)
+    boxes = _boxes(loaded(net), [x[0] for x in latest_outputs(net)], (w, h), thresh, relative, letter)
     if hasattr(num, "_obj"):  # from ctypes.byref
         num._obj.value = len(boxes)
     elif num:
@@ -70,9 +71,9 @@ def network_predict_batch(
     letter: int,
 ) -> list[DETNUMPAIR]:
     """`image.data` points to `batch_size` inputs of the network's own size, whatever size `image` states."""
-    model, count = model_of(net), arguments.whole_number("batch_size", batch_size, 1, MAX_BATCH)
-    outputs = model.forward(view(image, (count, *runner_of(model).network.input_shape)))
-    images = (_boxes(model, inputs, (w, h), thresh, relative, letter) for inputs in zip(*outputs, strict=True))
+    runner, count = loaded(net), arguments.whole_number("batch_size", batch_size, 1, MAX_BATCH)
+    outputs = Model(runner).forward(view(image, (count, *runner.network.input_shape)))
+    images = (_boxes(runner, inputs, (w, h), thresh, relative, letter) for inputs in zip(*outputs, strict=True))
     return [DETNUMPAIR(len(boxes), boxes) for boxes in images]
 
 
@@ -90,7 +91,7 @@ def do_nms_obj(dets: Sequence[DETECTION], total: int, classes: int, thresh: floa
         box.objectness, box.prob = 0.0, [0.0] * box.classes
 
 
-def remove_negatives(detections: Sequence[DETECTION], class_names: Sequence[str], num: int) -> list[Report[float]]:
+def remove_negatives(detections: Sequence[DETECTION], class_names: Sequence[str], num: int) -> list[NamedBox[float]]:
     """(name, score, box) for each score that is not 0."""
     return [
         (name, score, _numbers(box))
@@ -123,11 +124,11 @@ def _losers(rows: list[tuple[float, DETECTION, int]], overlap: float) -> list[tu
 
 
 def _boxes(
-    model: Model, inputs: Sequence[Floats], size: tuple[int, int], thresh: float, relative: int, letter: int
+    runner: Runner, inputs: Sequence[Floats], size: tuple[int, int], thresh: float, relative: int, letter: int
 ) -> list[DETECTION]:
-    network, names = runner_of(model).network, model.names
+    network, names = runner.network, runner.names
     if not network.heads:
-        raise InputError(f"{model.name} has no detection head; read what predict_image returns")
+        raise InputError(f"{runner.name} has no detection head; read what predict_image returns")
     size = arguments.width_and_height("the image", size, MAX_PIXELS)
     rows = decode(network, [x[np.newaxis] for x in inputs], arguments.fraction("thresh", thresh))
     found = to_detections(rows, size, BoxSettings(thresh, 0, "default", 0, bool(letter)), network, names)
@@ -152,5 +153,5 @@ def _objectness(head: Head, x: Floats) -> Floats:
         return yolo_fields(head, x)[:, -head.classes - 1].transpose(1, 2, 0).reshape(-1)
     if isinstance(head, Region):
         return np.ones(head.shape.pixels * len(head.anchors), np.float32)
-    assert isinstance(head, Detection)
+    assert isinstance(head, YoloV1)
     return x.reshape(-1)[head.side**2 * head.classes :][: head.side**2 * head.boxes]

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolocl.api.loading import load
-from yolocl.api.model import Model, runner_of
+from yolocl.api.model import Model
 from yolocl.compat._bindings.images import IMAGE, stretched, view
-from yolocl.compat._bindings.reports import Colours, Report, class_colors, decode_detection
+from yolocl.compat._bindings.reports import Colours, NamedBox, class_colors, decode_detection
 from yolocl.compat._devices import numbered_gpu
 from yolocl.errors import InputError, ModelError
 from yolocl.formats.darknet.data import read_data
@@ -21,7 +20,10 @@ from yolocl.formats.darknet.names import read_names
 from yolocl.graph import reference, resize
 from yolocl.graph.layers import Head
 from yolocl.graph.network import Floats
+from yolocl.pipeline.loading import open_runner
+from yolocl.pipeline.runner import Runner
 from yolocl.util import arguments
+from yolocl.zoo.locating import locate
 
 FileName = bytes | str | os.PathLike[str]
 
@@ -43,8 +45,8 @@ class Prediction:
 class Network:
     """The handle that scripts pass around. Like Darknet's, it remembers its last prediction."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._latest: Prediction | None = None
 
 
@@ -53,14 +55,14 @@ class METADATA(NamedTuple):
     names: list[bytes]
 
 
-def model_of(net: Network) -> Model:
+def loaded(net: Network) -> Runner:
     if not isinstance(net, Network):
         raise InputError(f"expected the network, which is the first value from load_network, not {type(net).__name__}")
-    return net._model
+    return net._runner
 
 
 def latest_outputs(net: Network) -> list[Floats]:
-    model_of(net)
+    loaded(net)
     if net._latest is None:
         raise InputError("the network has not run yet; call predict_image first")
     return net._latest.outputs
@@ -73,7 +75,7 @@ def set_gpu(index: int) -> None:
 
 
 def load_net_custom(cfg: FileName, weights: FileName, clear: int = 0, batch: int = 1) -> Network:
-    return Network(load(os.fsdecode(cfg), os.fsdecode(weights), device=numbered_gpu(_gpu), batch=batch))
+    return Network(open_runner(locate(os.fsdecode(cfg), os.fsdecode(weights)), device=numbered_gpu(_gpu), batch=batch))
 
 
 def load_net(cfg: FileName, weights: FileName, clear: int = 0) -> Network:
@@ -98,25 +100,25 @@ def load_network(
 
 
 def free_network_ptr(net: Network) -> None:
-    model_of(net).close()
+    loaded(net).close()
     net._latest = None
 
 
 def network_width(net: Network) -> int:
-    return model_of(net).size[0]
+    return loaded(net).size[0]
 
 
 def network_height(net: Network) -> int:
-    return model_of(net).size[1]
+    return loaded(net).size[1]
 
 
 def predict_image(net: Network, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
     """The last layer's output, flat. The image is stretched to the network."""
-    return _predict(net, stretched(_planes(net, image), *model_of(net).size))
+    return _predict(net, stretched(_planes(net, image), *loaded(net).size))
 
 
 def predict_image_letterbox(net: Network, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
-    return _predict(net, resize.letterbox(_planes(net, image), *model_of(net).size))
+    return _predict(net, resize.letterbox(_planes(net, image), *loaded(net).size))
 
 
 def detect_image(
@@ -126,9 +128,9 @@ def detect_image(
     thresh: float = 0.5,
     hier_thresh: float = 0.5,
     nms: float = 0.45,
-) -> list[Report[str]]:
+) -> list[NamedBox[str]]:
     """(name, percentage as text, (centre x, centre y, width, height) in pixels), sorted by that text."""
-    model = model_of(network)
+    model = Model(loaded(network))
     x = stretched(_planes(network, image), *model.size)
     found = model.detect_tensor(x, (image.w, image.h), thresh, nms or 0, "default", letterbox=False)
     network._latest = Prediction(model, x)
@@ -141,15 +143,14 @@ def detect_image(
 
 
 def _planes(net: Network, image: IMAGE) -> Floats:
-    planes, channels = view(image), runner_of(model_of(net)).network.input_shape.channels
+    planes, channels = view(image), loaded(net).network.input_shape.channels
     if len(planes) != channels:
         raise InputError(f"the network takes {channels} channels, and the IMAGE has {len(planes)}")
     return planes
 
 
 def _predict(net: Network, x: Floats) -> ctypes.Array[ctypes.c_float]:
-    model = model_of(net)
-    network = runner_of(model).network
+    model, network = Model(loaded(net)), loaded(net).network
     net._latest = prediction = Prediction(model, x)
     last = network.layers[-1]
     if isinstance(last, Head):

@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 from yolocl.util.opencv import opencv
 
 _Confidence = TypeVar("_Confidence")
-Report = tuple[str, _Confidence, tuple[float, ...]]  # the box is centre x, centre y, width and height
+NamedBox = tuple[str, _Confidence, tuple[float, ...]]  # the box is centre x, centre y, width and height
 Colours = dict[str, tuple[int, int, int]]
 
 _FAR = 1 << 20  # pixels; OpenCV draws only at whole numbers of 32 bits
 _BOX_TEXT = "    (left_x: {:.0f}   top_y:  {:.0f}   width:   {:.0f}   height:  {:.0f})"
 
 
-def decode_detection(detections: Iterable[Report[float]]) -> list[Report[str]]:
+def decode_detection(detections: Iterable[NamedBox[float]]) -> list[NamedBox[str]]:
     """Turns each confidence into a percentage, as text."""
     return [(str(name), str(round(100 * score, 2)), box) for name, score, box in detections]
 
 
-def print_detections(detections: Iterable[Report[Any]], coordinates: bool = False) -> None:
+def print_detections(detections: Iterable[NamedBox[Any]], coordinates: bool = False) -> None:
     """`left_x` and `top_y` are really the centre. Scripts that read these lines rely on that."""
     lines = [f"{name}: {score}%{_BOX_TEXT.format(*box) if coordinates else ''}" for name, score, box in detections]
     print("\n".join(["", "Objects:", *lines]))
@@ -43,7 +43,7 @@ def class_colors(names: Iterable[str]) -> Colours:
 
 
 def draw_boxes(
-    detections: Iterable[Report[Any]], image: NDArray[Any], colors: Mapping[str, Sequence[int]]
+    detections: Iterable[NamedBox[Any]], image: NDArray[Any], colors: Mapping[str, Sequence[int]]
 ) -> NDArray[Any]:
     """Draws on `image` itself, and returns it."""
     cv2 = opencv()

@@ -12,19 +12,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yolocl.api.model import Model
-from yolocl.backends.registry import open_backend
+from yolocl.backends.opening import choose_backend
 from yolocl.compat._opencv.layers import split_layers
 from yolocl.compat._opencv.rows import read_cutoffs
 from yolocl.errors import InputError, YoloclError, YoloclWarning
 from yolocl.formats.darknet.cfg import Cfg, read_cfg
 from yolocl.formats.darknet.files import read_lines
 from yolocl.formats.darknet.lexer import split_sections
-from yolocl.formats.darknet.sections import Source
+from yolocl.formats.darknet.sections import ParsedFile
 from yolocl.formats.darknet.weights import read_weights
 from yolocl.graph.network import BATCH_NORM_EPSILON, Parameters
 from yolocl.pipeline.runner import Runner
+from yolocl.plan.precision import FP32, PRECISIONS
 from yolocl.runtime.choice import choose_device, requested_device
-from yolocl.runtime.context import context_for, device_errors
 from yolocl.util.limits import MAX_CFG_BYTES
 
 _OPENCV_EPSILON = 1e-6
@@ -48,16 +48,15 @@ class Definition:
             weights_read = read_weights(weights_path, self._cfg)
         self._weights = {index: _with_opencvs_epsilon(values) for index, values in weights_read.items()}
         self._text = "\n".join(lines).encode()
-        sections = split_sections(Source(Path(path.name), warnings_left=0), lines)[1:]
+        sections = split_sections(ParsedFile(Path(path.name), warnings_left=0), lines)[1:]
         self.cutoffs = {head.index: read_cutoffs(sections[head.index]) for head in self.network.heads}
 
     def build(self, build: Build) -> Model:
-        cfg, backend = self._at_size(build.size), None
-        if requested_device(build.device) != "reference":
-            device = choose_device(build.device)
-            with device_errors(device):
-                backend = open_backend(context_for(device), None, build.precision if device.kind == "gpu" else "fp32")
-        return Model(self._cfg.path.stem, [], Runner(cfg.network, self._weights, backend, build.batch), False)
+        on_gpu = requested_device(build.device) != "reference" and choose_device(build.device).kind == "gpu"
+        backend = choose_backend(build.device, precision=PRECISIONS[build.precision] if on_gpu else FP32)
+        network = self._at_size(build.size).network
+        backend.accept(network, build.batch)
+        return Model(Runner(self._cfg.path.stem, [], network, self._weights, backend, build.batch))
 
     def _at_size(self, size: tuple[int, int]) -> Cfg:
         width, height = self._cfg.written_size

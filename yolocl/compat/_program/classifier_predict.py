@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from yolocl.api.model import Model
 from yolocl.compat._program.job import Job
 from yolocl.compat._program.prompts import image_names, timed
 from yolocl.errors import InputError
@@ -17,7 +18,7 @@ def run(job: Job) -> None:
     if network.heads or network.layers[-1].shape.pixels > 1:
         raise InputError(f"{job.request.cfg} is not a classifier; for a detector, use `detector test`")
     tree = next((layer.tree for layer in reversed(network.layers) if isinstance(layer, Softmax)), None)
-    with job.load() as model:
+    with Model(job.load()) as model:
         names = model.names
         top = min(job.request.t or data.top, len(names))
         job.console.write(f" classes = {data.classes or len(names)}, output in cfg = {len(names)} \n")

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from yolocl.api.model import Model
 from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
 from yolocl.compat._program.frame_log import FrameLog
 from yolocl.compat._program.job import NMS, Job
@@ -21,10 +20,11 @@ from yolocl.live.feed import Feed
 from yolocl.live.loop import LiveLoop
 from yolocl.media.cameras import Camera, Mode
 from yolocl.media.drawing import draw_detections
-from yolocl.media.images import Frame, encode_image
+from yolocl.media.images import Pixels, encode_image
 from yolocl.media.video_writer import VideoWriter
 from yolocl.media.window import Windows
-from yolocl.pipeline.detector import Detector, Settings
+from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.runner import Runner
 from yolocl.results.detections import Detections
 from yolocl.util.files import write_whole
 
@@ -32,7 +32,7 @@ _QUIT_KEYS = ("\x1b", "q")
 _POLL_SECONDS = 0.05
 _FRAMES_IN_FPS = 10
 
-_Results = Generator[tuple[Frame, Detections], None, None]
+_Results = Generator[tuple[Pixels, Detections], None, None]
 
 
 def run(job: Job) -> None:
@@ -42,13 +42,13 @@ def run(job: Job) -> None:
     log_path = request.json_file_output and job.output(request.json_file_output)
     console.write("Demo\n" + (f"video file: {camera.label}\n" if request.source else f"Webcam index: {request.c}\n"))
     with ExitStack() as stack:
-        model = stack.enter_context(job.load("darknet" if job.letterbox else "opencv"))
+        runner = stack.enter_context(job.load("darknet" if job.letterbox else "opencv"))
         stack.enter_context(closing(camera)).open()
         log = log_path and stack.enter_context(closing(FrameLog(log_path)))
         video = video_path and stack.enter_context(closing(VideoWriter(video_path, camera.rate, live=not camera.ends)))
         in_window = not (request.dont_show or request.benchmark or request.prefix) and has_screen()
         windows = stack.enter_context(closing(Windows())) if in_window else None
-        results = stack.enter_context(closing(_results(job, model, camera)))
+        results = stack.enter_context(closing(_results(job, runner, camera)))
         with_boxes = not (request.benchmark or request.dontdraw_bbox)
         started = time.perf_counter()
         recent = deque([started], _FRAMES_IN_FPS + 1)
@@ -76,37 +76,37 @@ def run(job: Job) -> None:
     console.write("input video stream closed. \n" + ("output_video_writer closed. \n" if video else ""))
 
 
-def _results(job: Job, model: Model, camera: Camera) -> _Results:
-    settings = Settings(job.request.thresh, nms=0, letterbox=job.letterbox)
+def _results(job: Job, runner: Runner, camera: Camera) -> _Results:
+    settings = DetectOptions(job.request.thresh, nms=0, letterbox=job.letterbox)
     frames = camera.frames(lambda seconds: False)  # a recording is read as fast as it can be
     if job.request.benchmark:
         if (first := next(frames, None)) is None:
             raise InputError(f"{camera.label}: it gives no pictures")
-        return _every_frame(model, settings, itertools.repeat(first))
-    return _every_frame(model, settings, frames) if camera.ends else _newest_frames(model, settings, camera)
+        return _every_frame(runner, settings, itertools.repeat(first))
+    return _every_frame(runner, settings, frames) if camera.ends else _newest_frames(runner, settings, camera)
 
 
-def _every_frame(model: Model, settings: Settings, frames: Iterable[Frame]) -> _Results:
-    waiting: deque[Frame] = deque()
+def _every_frame(runner: Runner, settings: DetectOptions, frames: Iterable[Pixels]) -> _Results:
+    waiting: deque[Pixels] = deque()
 
-    def remembered() -> Iterator[Frame]:
+    def remembered() -> Iterator[Pixels]:
         for frame in frames:
             waiting.append(frame)
             yield frame
 
-    for found in model.detect_stream(remembered(), settings.thresh, settings.nms, letterbox=settings.letterbox):
+    for found in Detector([runner], settings).stream(remembered()):
         yield waiting.popleft(), found
 
 
-def _newest_frames(model: Model, settings: Settings, camera: Camera) -> _Results:
+def _newest_frames(runner: Runner, settings: DetectOptions, camera: Camera) -> _Results:
     """Skips the frames that come while the model is busy, and ends when the stream does."""
     camera.close()  # the loop opens it
     feed, number = Feed(camera), -1
-    with LiveLoop([feed], Detector([model], settings), lambda *_: None, None) as loop:
+    with LiveLoop([feed], Detector([runner], settings), lambda *_: None, None) as loop:
         while not loop.stopped.is_set() and (number < 0 or feed.connected):
             if result := feed.result_after(number, _POLL_SECONDS):
-                number = result.shot.number
-                yield result.shot.pixels, result.found
+                number = result.captured.number
+                yield result.captured.pixels, result.found
 
 
 def _lines(boxes: list[Box], image_size: tuple[int, int] | None) -> str:

@@ -14,10 +14,10 @@ def run(job: Job) -> None:
     request, classes = job.request, job.head.classes
     assert request.data
     samples = read_data_samples(request.data, classes)
-    with job.load() as model, tqdm(samples, unit="image", leave=False, disable=None) as progress:
-        predictions = predict(model, progress, job.console.fail, DARKNET_MAP)
-        scores = score(predictions, len(model.names), request.iou_thresh, request.points, request.thresh)
-    job.console.write(_report(scores, model.names, request))
+    with job.load() as runner, tqdm(samples, unit="image", leave=False, disable=None) as progress:
+        predictions = predict(runner, progress, job.console.fail, DARKNET_MAP)
+        scores = score(predictions, len(runner.names), request.iou_thresh, request.points, request.thresh)
+    job.console.write(_report(scores, list(runner.names), request))
 
 
 def _report(scores: Scores, names: list[str], request: Request) -> str:

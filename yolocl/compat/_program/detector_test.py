@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from yolocl.api.model import Model
 from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
 from yolocl.compat._program.frame_log import FrameLog
 from yolocl.compat._program.job import NMS, Job, head_lines
@@ -18,7 +19,7 @@ from yolocl.errors import InputError
 from yolocl.evaluation.labels import label_path
 from yolocl.formats.darknet.files import warn
 from yolocl.media.drawing import draw_detections
-from yolocl.media.images import Frame, as_frame, encode_image, writable_suffix
+from yolocl.media.images import Pixels, as_frame, encode_image, writable_suffix
 from yolocl.media.window import Windows
 from yolocl.util.files import write_whole
 
@@ -29,13 +30,13 @@ _KEY_POLL_MS = 50
 def run(job: Job) -> None:
     request, head, channels = job.request, job.head, job.network.input_shape.channels
     with ExitStack() as stack:
-        model = stack.enter_context(job.load())
+        model = stack.enter_context(Model(job.load()))
         log = stack.enter_context(closing(FrameLog(job.output(Path(request.out))))) if request.out else None
         in_window = not request.dont_show and has_screen()
         for frame_id, name in enumerate(image_names(job), 1):
             try:
                 frame = as_frame(name, channels)
-                job.console.write(head_lines(model))
+                job.console.write(head_lines(job.network))
                 found = timed(job, name, partial(model.detect, frame, request.thresh, 0, letterbox=job.letterbox))
                 kept = survivors(found, head, NMS)
                 shown = visible(found, kept)
@@ -74,7 +75,7 @@ def _save_labels(job: Job, boxes: list[Box], image: str) -> None:
     write_whole(job.output(path), "".join(lines).encode())
 
 
-def _save_picture(job: Job, picture: Frame, image: str) -> None:
+def _save_picture(job: Job, picture: Pixels, image: str) -> None:
     path = _PICTURE.with_suffix(writable_suffix(picture, _PICTURE.suffix))
     job.protect_if_same(path, image)
     if job.is_input(path):
@@ -83,7 +84,7 @@ def _save_picture(job: Job, picture: Frame, image: str) -> None:
         write_whole(path, encode_image(picture, path.suffix))
 
 
-def _show_until_key(picture: Frame) -> None:
+def _show_until_key(picture: Pixels) -> None:
     with closing(Windows()) as windows:
         windows.show(_PICTURE.stem, picture)
         while not windows.key(_KEY_POLL_MS):

@@ -39,17 +39,17 @@ def run(job: Job) -> None:
     samples = [Sample(source, NO_LABELS) for source in read_list(image_list)]
     job.protect([image_list])
     folder.mkdir(parents=True, exist_ok=True)  # any failure comes before the work
-    with job.load() as model, tqdm(samples, unit="image", leave=False, disable=None) as progress:
-        names = [f"{out or 'comp4_det_test_'}{_in_file_name(name)}.txt" for name in model.names]
+    with job.load() as runner, tqdm(samples, unit="image", leave=False, disable=None) as progress:
+        names = [f"{out or 'comp4_det_test_'}{_in_file_name(name)}.txt" for name in runner.names]
         names = [f"{out or 'coco_results'}.json"] if form == "coco" else names
         paths = [job.output(folder / name) for name in names]
-        job.console.write(head_lines(model))
+        job.console.write(head_lines(job.network))
         images = (
             (
                 sample.source.relative.name.partition(".")[0],
                 found[survivors(found, head, DARKNET_VALID.nms, in_pixels=True)],
             )
-            for sample, found in predict(model, progress, job.console.fail, DARKNET_VALID._replace(nms=0))
+            for sample, found in predict(runner, progress, job.console.fail, DARKNET_VALID._replace(nms=0))
         )
         contents = {paths[0]: _coco(images)} if form == "coco" else _voc(images, paths)
     for path, content in contents.items():

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from yolocl.api.loading import open_model
-from yolocl.api.model import Model, runner_of
 from yolocl.compat._devices import numbered_gpu
 from yolocl.errors import InputError, YoloclError
-from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.formats.darknet.data import read_data
+from yolocl.formats.model import ModelFiles, read_model
 from yolocl.graph.layers import Head, Region, Yolo
-from yolocl.zoo.locating import ModelFiles
+from yolocl.graph.network import Network
+from yolocl.pipeline.loading import open_runner
+from yolocl.pipeline.runner import Runner
 from yolocl.zoo.manifest import DEFAULT_MODEL, zoo_model
 
 NMS = 0.45
@@ -69,7 +69,7 @@ class Job:
     def __init__(self, request: Request, console: Console) -> None:
         self.request, self.console = request, console
         self.data = read_data(request.data) if request.data else None
-        self.network = read_cfg(request.cfg).network
+        self.network = read_model(ModelFiles(request.cfg.stem, request.cfg, None, None)).network
         self._names = self.data.names if self.data else None
         if not self.data and self.network.heads and self.network.heads[-1].classes == _COCO_CLASSES:
             self._names = zoo_model(DEFAULT_MODEL).names
@@ -89,13 +89,13 @@ class Job:
             raise InputError(f"{self.request.cfg} has no detection head; for a classifier, use `classifier predict`")
         return self.network.heads[-1]
 
-    def load(self, resize: str = "darknet") -> Model:
+    def load(self, resize: str = "darknet") -> Runner:
         request, channels = self.request, self.network.input_shape.channels
         if channels not in (1, 3):
             raise InputError(f"{request.cfg} takes {channels} channels, and images have 1 or 3; use it from Python")
         files = ModelFiles(request.cfg.stem, request.cfg, request.weights, self._names)
         device = request.device or numbered_gpu(request.i)
-        return open_model(files, device=device, precision=request.precision, resize=resize)
+        return open_runner(files, device=device, precision=request.precision, resize=resize)
 
     def protect(self, inputs: Iterable[Path | str | int]) -> None:
         self._inputs.update(filter(None, map(_identity, inputs)))
@@ -114,11 +114,11 @@ class Job:
         return path
 
 
-def head_lines(model: Model) -> str:
+def head_lines(network: Network) -> str:
     def type_of(head: Head) -> int:
         return (_GAUSSIAN_TYPE if head.gaussian else _YOLO_TYPE) if isinstance(head, Yolo) else _REGION_TYPE
 
-    heads = (head for head in runner_of(model).network.heads if isinstance(head, Yolo | Region))
+    heads = (head for head in network.heads if isinstance(head, Yolo | Region))
     return "".join(f" Detection layer: {head.index} - type = {type_of(head)} \n" for head in heads)
 
 

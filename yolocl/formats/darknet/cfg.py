@@ -11,17 +11,17 @@ from pathlib import Path
 
 from yolocl.errors import InputError, ModelError
 from yolocl.formats.darknet import head_sections, layer_sections, window_sections
-from yolocl.formats.darknet.context import Site, SizeError, describe
+from yolocl.formats.darknet.context import ParseContext, SizeError, describe
 from yolocl.formats.darknet.files import PathLike, read_lines
 from yolocl.formats.darknet.lexer import split_sections
-from yolocl.formats.darknet.sections import Section, Source
+from yolocl.formats.darknet.sections import ParsedFile, Section
 from yolocl.formats.darknet.storage import STORAGE_KEYS, Storage, read_storage
 from yolocl.formats.darknet.vocabulary import TRAINING_KEYS, TRAINING_SECTIONS, UNIMPLEMENTED_KEYS
 from yolocl.graph.layers import Layer, Shape
 from yolocl.graph.network import Network
 from yolocl.util.limits import MAX_CFG_BYTES, MAX_CHANNELS, MAX_SIDE, MAX_TENSOR_SIZE
 
-_READERS: dict[str, Callable[[Site], Layer]] = {
+_READERS: dict[str, Callable[[ParseContext], Layer]] = {
     "convolutional": window_sections.convolutional,
     "local": window_sections.local,
     "maxpool": window_sections.maxpool,
@@ -64,19 +64,19 @@ class Cfg:
 
 def read_cfg(path: PathLike, size: tuple[int, int] | None = None) -> Cfg:
     """`size` is a (width, height) to use in place of the file's."""
-    source = Source(Path(path))
+    source = ParsedFile(Path(path))
     net, *sections = split_sections(source, read_lines(source.path, "cfg", MAX_CFG_BYTES))
     written_size = (net.integer("width", 0, 1, MAX_SIDE), net.integer("height", 0, 1, MAX_SIDE))
     input_shape = _input_shape(net, written_size if size is None else _checked_size(source.path, size))
     letterbox = net.flag("letter_box")
     _report_unused_keys(net)
 
-    site = Site(input_shape, sections)
+    context = ParseContext(input_shape, sections)
     try:
-        _read_layers(site)
+        _read_layers(context)
     except SizeError as error:
-        raise ModelError(f"{error}\n{_advise_on_size(site, written_size)}") from None
-    network = Network(input_shape, tuple(site.layers), letterbox)
+        raise ModelError(f"{error}\n{_advise_on_size(context, written_size)}") from None
+    network = Network(input_shape, tuple(context.layers), letterbox)
     return Cfg(source.path, network, read_storage(network, sections), written_size)
 
 
@@ -98,14 +98,14 @@ def _input_shape(net: Section, size: tuple[int, int]) -> Shape:
     return shape
 
 
-def _read_layers(site: Site) -> None:
-    for section in site.sections:
+def _read_layers(context: ParseContext) -> None:
+    for section in context.sections:
         for key, harmless in UNIMPLEMENTED_KEYS.get(section.name, {}).items():
             if section.real(key, harmless) != harmless:
-                raise site.error(
+                raise context.error(
                     key, f"has {section.find(key)}, which changes the result and is not implemented; only {harmless} is"
                 )
-        site.layers.append(_READERS[section.name](site))
+        context.layers.append(_READERS[section.name](context))
         _report_unused_keys(section)
 
 
@@ -120,7 +120,7 @@ def _report_unused_keys(section: Section) -> None:
             section.source.warn(option.line, f"{option} means nothing in [{section.name}], and is ignored{advice}")
 
 
-def _advise_on_size(failed: Site, written_size: tuple[int, int]) -> str:
+def _advise_on_size(failed: ParseContext, written_size: tuple[int, int]) -> str:
     """Names the nearest input sizes, below and above, at which the layers fit together."""
     channels, height, width = failed.input_shape
     failed.section.source.warnings_left = 0
@@ -134,7 +134,7 @@ def _advise_on_size(failed: Site, written_size: tuple[int, int]) -> str:
         if tries_left < 0 or min(size) < 1:
             return False
         try:
-            _read_layers(Site(Shape(channels, size[1], size[0]), failed.sections, trees=failed.trees))
+            _read_layers(ParseContext(Shape(channels, size[1], size[0]), failed.sections, trees=failed.trees))
         except ModelError:
             return False
         return True

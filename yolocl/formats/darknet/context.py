@@ -33,7 +33,7 @@ def describe(shape: Shape) -> str:
 
 
 @dataclass
-class Site:
+class ParseContext:
     """The place of the next layer: `sections[i]` describes `layers[i]`, and `layers` grows as they are read."""
 
     input_shape: Shape

@@ -10,7 +10,7 @@ from pathlib import Path
 from yolocl.errors import ModelError
 from yolocl.formats.darknet.files import PathLike, excerpt, locate, read_lines
 from yolocl.formats.darknet.foreign import looks_like_cfg
-from yolocl.formats.darknet.sections import Option, Section, Source
+from yolocl.formats.darknet.sections import Option, ParsedFile, Section
 from yolocl.util.limits import MAX_CFG_BYTES, MAX_CHANNELS
 
 
@@ -46,7 +46,7 @@ class Data:
 
 
 def read_data(path: PathLike) -> Data:
-    source = Source(Path(path))
+    source = ParsedFile(Path(path))
     lines = read_lines(source.path, "data", MAX_CFG_BYTES)
     if looks_like_cfg("\n".join(lines)):
         raise ModelError(f"{source.path} is a cfg file, not a .data file; check the order of the arguments")

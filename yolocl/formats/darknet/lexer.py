@@ -7,7 +7,7 @@ import re
 
 from yolocl.errors import ModelError
 from yolocl.formats.darknet.files import UNDECODABLE, excerpt
-from yolocl.formats.darknet.sections import Option, Section, Source
+from yolocl.formats.darknet.sections import Option, ParsedFile, Section
 from yolocl.formats.darknet.vocabulary import ALIASES, RECURRENT_SECTIONS, SECTIONS, UNSUPPORTED_SECTIONS
 from yolocl.util.limits import MAX_CFG_LINES, MAX_LAYERS
 
@@ -19,7 +19,7 @@ _HEADING = re.compile(r"\[([^\]]*)\]([#;].*|//.*)?")
 _SPELLINGS = {name.lower(): name for name in (*SECTIONS, *ALIASES, *RECURRENT_SECTIONS, *UNSUPPORTED_SECTIONS)}
 
 
-def split_sections(source: Source, lines: list[str]) -> list[Section]:
+def split_sections(source: ParsedFile, lines: list[str]) -> list[Section]:
     """The sections under their full names: [net], and then at least one layer."""
     if len(lines) > MAX_CFG_LINES:
         raise ModelError(f"{source.path} has {len(lines):,} lines, over the limit of {MAX_CFG_LINES:,} for a cfg file")
@@ -54,7 +54,7 @@ def split_sections(source: Source, lines: list[str]) -> list[Section]:
     return sections
 
 
-def _section_name(source: Source, line: int, text: str) -> str:
+def _section_name(source: ParsedFile, line: int, text: str) -> str:
     heading = _HEADING.fullmatch(text)
     if not heading:
         raise source.error(line, f"{excerpt(text)} is not a section's name; write it alone on its line, as in [route]")
@@ -72,7 +72,7 @@ def _section_name(source: Source, line: int, text: str) -> str:
     return ALIASES.get(name, name)
 
 
-def _check_order(source: Source, sections: list[Section]) -> None:
+def _check_order(source: ParsedFile, sections: list[Section]) -> None:
     if not sections:
         raise ModelError(f"{source.path} is empty but for comments and blank lines; a cfg starts with [net]")
     if sections[0].name != "net":

@@ -20,7 +20,7 @@ _LARGEST_NUMBER = 2.0**31
 
 
 @dataclass
-class Source:
+class ParsedFile:
     """The file being read, which words its errors and warnings."""
 
     path: Path
@@ -47,7 +47,7 @@ class Option(NamedTuple):
 
 @dataclass
 class Section:
-    source: Source
+    source: ParsedFile
     name: str
     line: int
     options: dict[str, Option] = field(default_factory=dict)

@@ -8,7 +8,7 @@ import numpy as np
 
 from yolocl.formats.onnx.graph import Graph
 from yolocl.formats.onnx.layers import Value, refuse
-from yolocl.graph.layers import Detection, Head, Region, Shape, Yolo
+from yolocl.graph.layers import Head, Region, Shape, Yolo, YoloV1
 
 _FIELDS = 4  # the axis of fields, in [batch, height, width, anchors, fields]
 
@@ -20,7 +20,7 @@ class Decoded(NamedTuple):
 
 
 def emit_head(graph: Graph, head: Head, source: Value, input_shape: Shape) -> Decoded:
-    if isinstance(head, Detection):
+    if isinstance(head, YoloV1):
         return _detection(graph, head, source)
     assert isinstance(head, Yolo | Region)
     (channels, height, width), anchors = source.shape, len(head.anchors)
@@ -59,7 +59,7 @@ def _region(graph: Graph, head: Region, raw: str) -> tuple[str, str, str]:
     return centres, sizes, graph.op("Mul", objectness, graph.op("Softmax", classes) if head.softmax else classes)
 
 
-def _detection(graph: Graph, head: Detection, source: Value) -> Decoded:
+def _detection(graph: Graph, head: YoloV1, source: Value) -> Decoded:
     flat, side = graph.reshape(source.name, source.shape.size), head.side
 
     def run(start: int, boxes: int, fields: int) -> str:

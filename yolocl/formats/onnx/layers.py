@@ -9,12 +9,10 @@ import numpy as np
 from yolocl.errors import ModelError
 from yolocl.formats.onnx.activations import ACTIVATIONS
 from yolocl.formats.onnx.graph import Graph
-from yolocl.graph import layers
+from yolocl.graph import folding, layers
 from yolocl.graph.layers import Layer, Shape, Window
 from yolocl.graph.network import Weights
 from yolocl.graph.reference import shortcut_factors
-from yolocl.plan import folding
-from yolocl.plan.target import round_up
 
 
 class Value(NamedTuple):
@@ -51,7 +49,7 @@ def _before_activation(graph: Graph, layer: Layer, inputs: list[Value], weights:
         case layers.Pool():
             return _pool(graph, layer, inputs[0])
         case layers.ChannelMax():
-            members = np.arange(round_up(source.channels, shape.channels)).reshape(-1, shape.channels)
+            members = np.arange(source.channels + -source.channels % shape.channels).reshape(-1, shape.channels)
             members = np.where(members < source.channels, members, members[0])  # a short group repeats its first
             return graph.op("ReduceMax", graph.op("Gather", x, members, axis=1), [1], keepdims=0)
         case layers.Route():

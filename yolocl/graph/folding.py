@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from yolocl.graph.layers import Window
 from yolocl.graph.network import BATCH_NORM_EPSILON, Floats, Parameters
-from yolocl.plan.stages import Filters
+
+
+class Filters(NamedTuple):
+    """Weights with batch norm folded in."""
+
+    kernel: Floats  # [filters, channels / groups, kh, kw]
+    bias: Floats
 
 
 def fold(kernel: Floats, parameters: Parameters) -> Filters:

@@ -1,0 +1,35 @@
+"""From an image to what an engine takes: its pixels, and their place in the network's input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from yolocl.engine.interface import PlacedFrame
+from yolocl.errors import InputError
+from yolocl.graph import resize
+from yolocl.media.images import ImageLike, as_frame, scale_frame
+from yolocl.pipeline.runner import Runner, Size
+from yolocl.util.limits import MAX_PIXELS
+
+Placer = Callable[[int, int, int, int], resize.Placement]  # from the image's and the network's width and height
+
+
+def detection_placer(letterbox: bool) -> Placer:
+    return resize.letterbox_placement if letterbox else _stretch
+
+
+def place_image(runner: Runner, placer: Placer, image: ImageLike) -> tuple[PlacedFrame, Size]:
+    """With the image's own size."""
+    pixels = as_frame(image, runner.image_channels())
+    size = pixels.shape[1], pixels.shape[0]
+    placement = placer(*size, *runner.size)
+    # Only OpenCV makes the whole scaled image. Otherwise just its sides have to fit a kernel's integers.
+    if (placement.width * placement.height if runner.opencv_resize else max(placement)) > MAX_PIXELS:
+        raise InputError(f"an image of {size[0]}x{size[1]} is too long and thin to be scaled to this network")
+    if runner.opencv_resize:
+        pixels = scale_frame(pixels, placement.width, placement.height)
+    return PlacedFrame(pixels, placement), size
+
+
+def _stretch(image_w: int, image_h: int, net_w: int, net_h: int) -> resize.Placement:
+    return resize.stretch_placement(net_w, net_h)
