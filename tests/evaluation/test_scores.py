@@ -7,6 +7,7 @@ import pytest
 
 import yolocl
 from tests.support.conformance import SHARED, needs_shared
+from tests.support.devices import load_open
 from yolocl.evaluation.datasets import Sample, read_dataset
 from yolocl.evaluation.labels import Labels
 from yolocl.evaluation.predictions import predict
@@ -79,8 +80,8 @@ def test_darknets_printed_figures(tmp_path, monkeypatch):
             (tmp_path / copy).mkdir(exist_ok=True)
             shutil.copyfile(file, tmp_path / copy / file.name)
     monkeypatch.chdir(tmp_path)
-    with yolocl.load(real / "yolo-fastest-1.1.cfg", real / "yolo-fastest-1.1.weights", device="reference") as model:
-        predictions = list(predict(model, read_dataset(Path("cli/coco.data"), 80, pytest.fail), pytest.fail))
+    with load_open(real / "yolo-fastest-1.1.cfg", real / "yolo-fastest-1.1.weights", device="reference") as model:
+        predictions = list(predict(model.runner, read_dataset(Path("cli/coco.data"), 80, pytest.fail), pytest.fail))
     for name, iou, points in (("map_stdout.txt", 0.5, 0), ("map_points11_iou75_stdout.txt", 0.75, 11)):
         printed, scores = (real / "cli" / name).read_text(), score(predictions, 80, iou, points)
         rows = [(f"{one.ap:.2%}", str(one.counts.tp), str(one.counts.fp)) for one in scores.classes]
