@@ -9,6 +9,7 @@ from tests.support.fpga import FORMATS, forbid_source_builds
 from tests.support.models import assert_identical, conv, picture, write_model, yolo
 from yolocl.cli.main import main
 from yolocl.runtime.bundles import Bundle, read_bundle
+from yolocl.runtime.tuning_format import TuningKey
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -33,6 +34,24 @@ def test_a_bundle_needs_no_compiler_and_no_cache(backend, tmp_path, monkeypatch)
     Bundle(path, bundle.fields, {}).write()
     with pytest.raises(yolocl.YoloclError, match=r"lacks a kernel.*made for model, 16x12, fp32"):
         yolocl.load(*write_model(tmp_path, conv(5)), bundle=path)
+
+
+def test_tuning_of_either_version_applies_from_a_bundle(tmp_path, monkeypatch):
+    monkeypatch.setattr("yolocl.runtime.tuning.home", lambda: tmp_path / "home")
+    files, path = write_model(tmp_path, conv(8) + conv(8)), tmp_path / "bundle"
+    engine = load_open(*files, device=device_for("cpu").index).runner.engine()
+    stage = engine.plan.stages[1]
+    usual, other, *_ = dict.fromkeys(engine.backend.choices(stage, 1))
+    engine.backend.tuning.store(TuningKey.of(stage, 1), other)
+    assert main(["compile", "--cfg", str(files[0]), "--device", "cpu", "--out", str(path)]) == 0
+    bundle = read_bundle(path)
+    released = {name: value for name, value in bundle.fields.items() if name != "tuned_stages"}
+    labelled = released | {"tuning": {"conv 3x3 8 > 8x12x16 batch 1": list(other)}}
+    for fields, want in (bundle.fields, other), (labelled, other), (released, usual):
+        Bundle(path, fields, bundle.files).write()
+        backend = load_open(*files, bundle=path).runner.backend
+        assert backend.choose(stage, 1) == want
+        assert backend.tuning.own_batches() == set()
 
 
 def test_another_releases_bundle_still_runs(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from tests.support.devices import device_for
 from tests.support.models import write_model
 from tests.support.processes import output_of, run_python, start_python
+from yolocl.backends.device_bundle import _file_name
 from yolocl.runtime import binaries
 from yolocl.runtime.context import Context
 
@@ -51,6 +52,15 @@ def test_a_damaged_file_is_replaced(stored, damage):
     assert build_probe().kernel_names == "probe"
     assert stored.read_bytes() != damaged
     assert binaries.load_binary(stored)
+
+
+def test_a_rewritten_binary_is_cached_under_its_rewrites(stored):
+    device = device_for("gpu")
+    context = Context(device, device.handle)
+    for replacement in (b"one", b"another", b"one"):
+        context.program("common/probe.cl", {}, rewrites=((b"words that no binary holds", replacement),))
+    assert len(list(stored.parent.iterdir())) == 3
+    assert len({_file_name(recipe) for recipe in context.binaries}) == 2
 
 
 def test_a_folder_in_the_place_of_a_file(stored):

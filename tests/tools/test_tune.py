@@ -76,7 +76,8 @@ def test_the_command_tunes_every_convolution(tmp_path, capsys):
     assert main(["tune", "--cfg", str(cfg), "--weights", str(weights), "--candidates", "2", "--json", "-"]) == 0
     records = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     (stored,) = (tmp_path / "tuning").iterdir()
-    assert json.loads(stored.read_text())["choices"] == {record["stage"]: record["setting"] for record in records}
+    settings = {key.version_1_label: list(setting) for key, setting in tuning.read_table(stored).items()}
+    assert settings == {record["stage"]: record["setting"] for record in records}
     assert len(records) == 3
 
 

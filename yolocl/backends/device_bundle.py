@@ -15,8 +15,10 @@ from yolocl.errors import DeviceError, InputError, YoloclWarning
 from yolocl.plan.precision import PRECISIONS
 from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, checksum
 from yolocl.runtime.choice import matching_devices
-from yolocl.runtime.context import Context, Rewrite, context_for, device_errors
+from yolocl.runtime.context import Context, context_for, device_errors
 from yolocl.runtime.devices import Device, list_devices
+from yolocl.runtime.sources import Recipe
+from yolocl.runtime.tuning_format import table_from_json, table_to_json
 from yolocl.util.paths import data_folder
 from yolocl.util.stored import fields_of
 
@@ -30,10 +32,10 @@ class _BundledContext(Context):
         super().__init__(like.device, like.handle.devices[0])
         self._bundle, self._warned = bundle, False
 
-    def _load_or_compile(self, text: str, options: tuple[str, ...], rewrite: Rewrite | None) -> cl.Program:
-        binary = self._bundle.files.get(_file_name(text, options))
+    def _load_or_compile(self, recipe: Recipe) -> cl.Program:
+        binary = self._bundle.files.get(_file_name(recipe))
         if binary:
-            return self._build(options, self.handle.devices, [binary])
+            return self._build(recipe.options, self.handle.devices, [binary])
         if self._bundle.fields.get("release") == _release():
             raise DeviceError(
                 f"{self._bundle.path} lacks a kernel that this needs. It was made for "
@@ -43,22 +45,23 @@ class _BundledContext(Context):
             self._warned = True
             message = f"{self._bundle.path} is from another release of yolocl, so the kernels that differ are compiled"
             warnings.warn(f"{message} now. Run `yolocl compile` to renew it.", YoloclWarning, stacklevel=2)
-        return super()._load_or_compile(text, options, rewrite)
+        return super()._load_or_compile(recipe)
 
 
 def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:
     """All that the backend's context has built so far, and the tuning that chose it."""
     context = backend.context
     fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for, "release": _release()}
-    settings = {"backend": backend.name, "precision": backend.precision.name, "tuning": backend.tuning.known}
-    return Bundle(path, fields | settings, {_file_name(*key): binary for key, binary in context.binaries.items()})
+    stages, choices = table_to_json(backend.tuning.known)
+    settings = {"backend": backend.name, "precision": backend.precision.name, "tuning": choices, "tuned_stages": stages}
+    return Bundle(path, fields | settings, {_file_name(recipe): binary for recipe, binary in context.binaries.items()})
 
 
 def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None) -> KernelBackend:
     with fields_of(bundle.path / MANIFEST, REMEDY):
         wanted, name = bundle.fields["device"], bundle.fields["backend"]
         precision = PRECISIONS[bundle.fields["precision"]]
-        tuning = {stage: tuple(map(int, choice)) for stage, choice in bundle.fields["tuning"].items()}
+        tuning = table_from_json(bundle.fields.get("tuned_stages", []), bundle.fields["tuning"])  # 0.1.0 has no stages
         target = _describe(wanted)
     offered = matching_devices(request) if request else list_devices()
     device = next((device for device in offered if _identity(device) == wanted), None)
@@ -80,8 +83,8 @@ def _release() -> str:
     return checksum(b"".join(path.read_bytes() for paths in sources for path in sorted(paths)))
 
 
-def _file_name(text: str, options: tuple[str, ...]) -> str:
-    return checksum("\n".join([*options, text]).encode())[:32] + ".bin"
+def _file_name(recipe: Recipe) -> str:
+    return checksum("\n".join(recipe.identity).encode())[:32] + ".bin"
 
 
 def _identity(device: Device) -> dict[str, str]:

@@ -19,7 +19,8 @@ from yolocl.plan.target import Target
 from yolocl.quantization.scales import Quantization
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Launch
-from yolocl.runtime.tuning import KernelConfig, Tuning
+from yolocl.runtime.tuning import Tuning
+from yolocl.runtime.tuning_format import KernelConfig, TuningKey
 
 
 class KernelBackend(ABC):
@@ -78,10 +79,5 @@ class KernelBackend(ABC):
 
     def choose(self, conv: Conv, batch: int) -> KernelConfig:
         choices = self.choices(conv, batch)
-        tuned = self.tuning.get(tuning_key(conv, batch))
+        tuned = self.tuning.get(TuningKey.of(conv, batch))
         return tuned if tuned is not None and tuned in choices else choices[0]
-
-
-def tuning_key(conv: Conv, batch: int) -> str:
-    groups = f" groups {conv.groups}" if conv.groups > 1 else ""
-    return f"{conv.label}{groups} batch {batch}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -18,10 +18,8 @@ from yolocl.runtime.binaries import cache_path, load_binary, store_binary
 from yolocl.runtime.devices import Device
 from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
-from yolocl.runtime.sources import Macros, program_text
+from yolocl.runtime.sources import Macros, Recipe, Rewrites, program_text
 from yolocl.runtime.workarounds.pinning import pin_driver_threads
-
-Rewrite = Callable[[bytes], bytes]
 
 
 class Context:
@@ -31,8 +29,8 @@ class Context:
         self.device = device
         self.compute_units: int = handle.max_compute_units  # fewer than the device's if threads are limited
         self.handle = cl.Context([handle])
-        self._programs: dict[tuple[str, tuple[str, ...]], cl.Program] = {}
-        self.binaries: dict[tuple[str, tuple[str, ...]], bytes] = {}  # of the programs, by text and options
+        self._programs: dict[Recipe, cl.Program] = {}
+        self.binaries: dict[Recipe, bytes] = {}
         self._building = threading.Lock()
         keep_after_fork(self)
 
@@ -59,41 +57,39 @@ class Context:
     def kernel(self, file: str, name: str, macros: Macros, *arguments: Any) -> Kernel:
         return Kernel(self.program(file, macros), name, *arguments)
 
-    def program(
-        self, file: str, macros: Macros, options: Sequence[str] = (), rewrite: Rewrite | None = None
-    ) -> cl.Program:
-        """Build a file of kernels/, or take it from a cache. `rewrite` edits the compiler's binary before its use."""
-        key = (program_text(file, macros), ("-w", *options))
+    def program(self, file: str, macros: Macros, options: Sequence[str] = (), rewrites: Rewrites = ()) -> cl.Program:
+        """Build a file of kernels/, or take it from a cache. `rewrites` edit the compiler's binary before its use."""
+        recipe = Recipe(program_text(file, macros), ("-w", *options), rewrites)
         with self._building:
-            if key not in self._programs:
+            if recipe not in self._programs:
                 try:
-                    self._programs[key] = self._load_or_compile(key[0], key[1], rewrite)
+                    self._programs[recipe] = self._load_or_compile(recipe)
                 except cl.Error as error:
                     lines = str(error).splitlines()
                     cause = next((line for line in lines if "error" in line), lines[0]).strip()
                     raise DeviceError(f"{self.device.name} could not build {file}: {cause}") from error
-            return self._programs[key]
+            return self._programs[recipe]
 
     def load(self, binary: bytes) -> cl.Program:
         """A program that was compiled elsewhere."""
         return self._build((), self.handle.devices, [binary])
 
-    def _load_or_compile(self, text: str, options: tuple[str, ...], rewrite: Rewrite | None) -> cl.Program:
-        device = self.device
-        path = cache_path(device.name, device.handle.platform.version, device.driver, *options, text)
+    def _load_or_compile(self, recipe: Recipe) -> cl.Program:
+        device, options = self.device, recipe.options
+        path = cache_path(device.name, device.handle.platform.version, device.driver, *recipe.identity)
         if binary := load_binary(path):
             try:
-                self.binaries[text, options] = binary
+                self.binaries[recipe] = binary
                 return self._build(options, self.handle.devices, [binary])
             except cl.Error:
                 pass  # the driver changed without changing its version: compile again
-        program = self._build(options, text)
+        program = self._build(options, recipe.text)
         binary = bytes(program.binaries[0])
-        if rewrite:
-            binary = rewrite(binary)
+        if recipe.rewrites:
+            binary = recipe.rewrite(binary)
             program = self._build(options, self.handle.devices, [binary])
         if binary:
-            self.binaries[text, options] = binary
+            self.binaries[recipe] = binary
             store_binary(path, binary)
         return program
 

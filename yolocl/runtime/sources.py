@@ -5,12 +5,31 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import cache
+from typing import NamedTuple
 
 from yolocl.util.paths import data_folder
 
 Macros = Mapping[str, int | str]
+Rewrites = tuple[tuple[bytes, bytes], ...]  # regular expressions and their replacements, applied in order
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+class Recipe(NamedTuple):
+    """All that decides a program's binary on one device, and so the key of every cache of binaries."""
+
+    text: str
+    options: tuple[str, ...]
+    rewrites: Rewrites = ()  # of the compiler's output, such as PTX
+
+    @property
+    def identity(self) -> list[str]:
+        return [*self.options, *map(repr, self.rewrites), self.text]
+
+    def rewrite(self, binary: bytes) -> bytes:
+        for pattern, replacement in self.rewrites:
+            binary = re.sub(pattern, replacement, binary)
+        return binary
 
 
 def program_text(file: str, macros: Macros) -> str:

@@ -1,6 +1,6 @@
 """Tuning results: for each device, backend and precision, the best kernel settings of each stage.
 
-A file is JSON: {"version": 1, "choices": {STAGE: [SETTING, ...]}}. The user's file overrides the one that ships.
+The user's file overrides the one that ships. tuning_format.py describes their contents.
 """
 
 from __future__ import annotations
@@ -13,56 +13,77 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from yolocl.errors import YoloclWarning
+from yolocl.runtime.tuning_format import (
+    KernelConfig,
+    TuningKey,
+    TuningTable,
+    batches_in,
+    look_up,
+    table_from_json,
+    table_to_json,
+)
 from yolocl.util.files import write_whole
 from yolocl.util.paths import data_folder, home
 
-VERSION = 1
-
-KernelConfig = tuple[int, ...]
+VERSION = 2
 
 
 class Tuning:
     def __init__(self, device: str, family: str, kernels: str) -> None:
         """`family` names the devices that share shipped results, and `kernels` the backend and precision."""
         self.path = home() / "tuning" / _file_name(device, kernels)
-        self._shipped = _read(data_folder("kernels") / "tuning" / _file_name(family, kernels))
-        self._own = _read(self.path)
+        self._shipped = read_table(data_folder("kernels") / "tuning" / _file_name(family, kernels))
+        self._own = read_table(self.path)
 
-    def get(self, stage: str) -> KernelConfig | None:
-        return self._own.get(stage, self._shipped.get(stage))
+    def get(self, key: TuningKey) -> KernelConfig | None:
+        own = look_up(self._own, key)
+        return look_up(self._shipped, key) if own is None else own
+
+    def own_batches(self) -> set[int]:
+        """The batch sizes for which the user has stored results. There are none once a bundle's table is pinned."""
+        return batches_in(self._own)
 
     @property
-    def known(self) -> dict[str, KernelConfig]:
-        return self._shipped | self._own
+    def known(self) -> TuningTable:
+        """One table that gives the same answers as `get`."""
+        overridden = {key for key in self._shipped if isinstance(key, TuningKey) and key.version_1_label in self._own}
+        return {key: config for key, config in self._shipped.items() if key not in overridden} | self._own
 
-    def pin(self, choices: dict[str, KernelConfig]) -> None:
-        """Use these alone, whatever the files hold."""
-        self._shipped, self._own = {}, choices
+    def pin(self, table: TuningTable) -> None:
+        """Use this table alone, whatever the files hold."""
+        self._shipped, self._own = table, {}
 
     @contextmanager
-    def trying(self, stage: str, choice: KernelConfig) -> Iterator[None]:
-        kept, self._own = self._own, self._own | {stage: choice}
+    def trying(self, key: TuningKey, config: KernelConfig) -> Iterator[None]:
+        kept, self._own = self._own, self._own | {key: config}
         try:
             yield
         finally:
             self._own = kept
 
-    def store(self, choices: dict[str, KernelConfig]) -> None:
-        self._own = _read(self.path) | choices
-        rows = ",\n".join(f"{json.dumps(stage)}: {json.dumps(choice)}" for stage, choice in sorted(self._own.items()))
-        write_whole(self.path, f'{{"version": {VERSION}, "choices": {{\n{rows}\n}}}}\n'.encode())
+    def store(self, key: TuningKey, config: KernelConfig) -> None:
+        self._own = read_table(self.path) | {key: config}
+        write_table(self.path, self._own)
 
 
 def _file_name(*words: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-") + ".json"
 
 
-def _read(path: Path) -> dict[str, KernelConfig]:
+def write_table(path: Path, table: TuningTable) -> None:
+    """With a line for each stage."""
+    stages, choices = table_to_json(table)
+    rows = ",\n".join(map(json.dumps, stages))
+    write_whole(path, f'{{"version": {VERSION}, "stages": [\n{rows}\n], "choices": {json.dumps(choices)}}}\n'.encode())
+
+
+def read_table(path: Path) -> TuningTable:
+    """An empty table if the file is missing or, with a warning, unusable."""
     try:
         content = json.loads(path.read_bytes())
-        if content["version"] != VERSION:
+        if content["version"] not in (1, VERSION):
             raise ValueError(f"its format is version {content['version']}")
-        return {stage: tuple(int(value) for value in choice) for stage, choice in content["choices"].items()}
+        return table_from_json([] if content["version"] == 1 else content["stages"], content["choices"])
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:

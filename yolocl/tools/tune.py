@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yolocl.engine.device_engine import DeviceEngine
-from yolocl.engine.kernel_backend import KernelBackend, tuning_key
+from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.engine.steps import device_times
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.graph.network import Floats
@@ -17,7 +17,7 @@ from yolocl.pipeline.runner import Runner
 from yolocl.plan.stages import Conv, Stage
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.launch import Launch
-from yolocl.runtime.tuning import KernelConfig
+from yolocl.runtime.tuning_format import KernelConfig, TuningKey
 from yolocl.tools.verify import relative_error
 
 _ROUNDS = 15
@@ -26,15 +26,19 @@ _WORTHWHILE_IN_A_LAUNCH = 0.996  # of many stages
 
 
 class Tuned(NamedTuple):
-    stage: str
+    key: TuningKey
     before_ms: float
     after_ms: float
     choice: KernelConfig
 
+    @property
+    def stage(self) -> str:
+        return self.key.version_1_label
+
 
 def stages_to_tune(runner: Runner) -> int:
     stages = runner.device_engine("tune").plan.stages
-    return len({tuning_key(stage, runner.batch) for stage in stages if isinstance(stage, Conv)})
+    return len({TuningKey.of(stage, runner.batch) for stage in stages if isinstance(stage, Conv)})
 
 
 def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
@@ -42,20 +46,20 @@ def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
     engine = runner.device_engine("tune")
     backend, batch = engine.backend, runner.batch
     engine.forward(np.random.default_rng(0).random((batch, *engine.network.input_shape), np.float32))
-    done: set[str] = set()
+    done: set[TuningKey] = set()
     earlier: list[Launch] = []  # these give a stage its real input
     with device_errors(backend.context.device):
         for stage in engine.plan.stages:
-            if isinstance(stage, Conv) and (key := tuning_key(stage, batch)) not in done:
+            if isinstance(stage, Conv) and (key := TuningKey.of(stage, batch)) not in done:
                 done.add(key)
                 _run(engine, earlier)
                 result = _search(engine, stage, key, candidates)
-                backend.tuning.store({key: result.choice})
+                backend.tuning.store(key, result.choice)
                 yield result
             earlier += _launches(engine, [stage])
 
 
-def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: str, candidates: int) -> Tuned:
+def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: TuningKey, candidates: int) -> Tuned:
     backend, workspace = engine.backend, engine.workspace
     current = backend.choose(conv, workspace.batch)
     # Stages that share a launch overlap, so a stage is timed together with those next to it.
@@ -73,7 +77,8 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: str, candidate
                     raise DeviceError("its result is wrong")
                 runs[choice] = alone if timed == [conv] else _launches(engine, timed)
         except DeviceError as error:
-            warnings.warn(f"{key}: the setting {list(choice)} is left out: {error}", YoloclWarning, stacklevel=2)
+            message = f"{key.version_1_label}: the setting {list(choice)} is left out: {error}"
+            warnings.warn(message, YoloclWarning, stacklevel=2)
     result = _race(engine, key, runs, current)
     if result.choice != current and timed != joined:  # what wins among its neighbours can still slow the whole launch
         runs = {current: _launches(engine, joined)}
@@ -85,7 +90,7 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: str, candidate
 
 def _race(
     engine: DeviceEngine[KernelBackend],
-    key: str,
+    key: TuningKey,
     runs: dict[KernelConfig, list[Launch]],
     current: KernelConfig,
     margin: float = _WORTHWHILE,

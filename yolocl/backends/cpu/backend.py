@@ -20,7 +20,7 @@ from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
 from yolocl.plan.target import Target
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Kernel, Launch
-from yolocl.runtime.tuning import KernelConfig
+from yolocl.runtime.tuning_format import KernelConfig
 
 _FULL_LIST = 1 << 26  # words of data after which a new list starts, so that no buffer grows too large for a device
 _LAUNCH_FLOPS = 2e9  # for each worker: some milliseconds, after which workers that have lost their cores come back

@@ -12,7 +12,7 @@ from yolocl.backends.cpu.forms import FORMS, Form
 from yolocl.backends.cpu.machine import Machine
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
-from yolocl.runtime.tuning import KernelConfig
+from yolocl.runtime.tuning_format import KernelConfig
 
 DIRECT = -1
 

@@ -29,7 +29,7 @@ from yolocl.plan.target import Target, round_up
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group, int_struct
 from yolocl.runtime.sources import Macros
-from yolocl.runtime.tuning import KernelConfig
+from yolocl.runtime.tuning_format import KernelConfig
 
 _ABSENT = (0,) * 8
 

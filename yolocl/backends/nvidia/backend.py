@@ -21,7 +21,7 @@ from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import NARROW_SPAN, Target
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Launch
-from yolocl.runtime.tuning import KernelConfig
+from yolocl.runtime.tuning_format import KernelConfig
 
 _AMPERE, _HOPPER = 80, 90
 

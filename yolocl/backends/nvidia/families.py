@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import ClassVar
@@ -14,6 +13,12 @@ from yolocl.backends.nvidia.stage_table import CHUNK, STEP, Halves, Tiling
 from yolocl.runtime.context import Context
 
 Shape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread has a share in
+
+_RETARGET = (
+    (rb"//W ", b""),  # uncovers the lines for sm_90a
+    (rb"\.target sm_90\b", b".target sm_90a"),
+    (rb"\.reqntid", b".minnctapersm 1\n.reqntid"),  # without this bound, setmaxnreg would be ignored
+)
 
 
 class Family(ABC):
@@ -98,7 +103,7 @@ class Wgmma(Family):
         # Unused shapes cost nothing here, so all networks and tilings share a program.
         every = [Tiling(*tile) for tile in self.tiles]
         macros |= {"SHAPES": self._shape_list(every), "ACTIVATIONS": activations, "EMULATED": 0}
-        return self.context.program("nvidia/wgmma.cl", macros, rewrite=_retarget)
+        return self.context.program("nvidia/wgmma.cl", macros, rewrites=_RETARGET)
 
 
 def _wgmma(filters: int) -> str:
@@ -108,9 +113,3 @@ def _wgmma(filters: int) -> str:
     instruction = f"wgmma.mma_async.sync.aligned.m64n{filters}k16.f32.f16.f16"
     text = f"//W {instruction} {{{registers}}}, %{count}, %{count + 1}, 1, 1, 1, 0, 0;\\n"
     return f'asm volatile("{text}" : {operands} : "l"(a), "l"(b))'
-
-
-def _retarget(ptx: bytes) -> bytes:
-    """Uncover the sm_90a lines. Without a bound on groups for each multiprocessor, setmaxnreg would be ignored."""
-    ptx = re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx.replace(b"//W ", b""))
-    return ptx.replace(b".reqntid", b".minnctapersm 1\n.reqntid")
