@@ -31,11 +31,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     """A server with `url`, `requests`, and `routes`: from a path to bytes, or to a function of the handler."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.routes, server.requests = {}, []
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.handle_error = lambda *_: None  # clients hang up on purpose
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

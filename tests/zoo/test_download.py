@@ -1,13 +1,18 @@
 import dataclasses
+import errno
 import hashlib
 import random
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
+import filelock
 import pytest
 
 from tests.support.server import serving
+from tests.support.videos import posix_only, wait_until
 from yolocl.errors import ModelError, YoloclWarning
 from yolocl.util import web
 from yolocl.util.paths import data_folder
@@ -162,3 +167,21 @@ def test_two_processes_share_one_download(model, server):
     assert [child.wait(60) for child in children] == [0, 0]
     assert model.weights.read_bytes() == DATA
     assert len(server.requests) == 1
+
+
+def test_it_says_why_it_waits(model, server, caplog):
+    server.routes[FIRST] = DATA
+    with caplog.at_level("INFO", "yolocl"), ThreadPoolExecutor() as pool:
+        with filelock.FileLock(model.weights.with_suffix(".lock")):
+            path = pool.submit(download_weights, model)
+            wait_until(lambda: "waiting for another download of toy" in caplog.text)
+            assert server.requests == []
+        assert path.result().read_bytes() == DATA
+
+
+@posix_only
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks(model, server, monkeypatch, code):
+    monkeypatch.setattr("fcntl.flock", mock.Mock(side_effect=OSError(code, "no locks")))
+    server.routes[FIRST] = DATA
+    assert download_weights(model).read_bytes() == DATA

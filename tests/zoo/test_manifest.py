@@ -16,3 +16,10 @@ def test_size_and_classes_agree_with_the_cfg(model):
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(ModelError, match="did you mean yolov4-tiny"):
         zoo_model("YOLOv4_tiny")
+
+
+def test_pjreddies_new_address_comes_before_the_old_one():
+    old, new = "https://pjreddie.com/media/files/", "https://data.pjreddie.com/files/"
+    hosted = [model for model in zoo_models().values() if old in model.sources]
+    assert {model.sources[-2:] for model in hosted} == {(new, old)}
+    assert zoo_model("yolov2-tiny-voc").urls[0] == f"{new}yolov2-tiny-voc.weights"

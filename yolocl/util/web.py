@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import http.client
+import os
 import re
+import ssl
 import threading
 import urllib.error
 import urllib.parse
@@ -36,8 +38,20 @@ def open_url(url: str, headers: Mapping[str, str] | None = None) -> http.client.
     if credentials := _CREDENTIALS.search(url):
         token = base64.b64encode(urllib.parse.unquote_to_bytes(credentials[0][:-1])).decode()
         request.add_unredirected_header("Authorization", f"Basic {token}")
-    response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
+    response: http.client.HTTPResponse = urllib.request.urlopen(
+        request, timeout=TIMEOUT_SECONDS, context=_tls_context()
+    )
     return response
+
+
+def _tls_context() -> ssl.SSLContext:
+    """It trusts the system's certificates, which python.org's Python on macOS does not do by itself."""
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if os.environ.keys() & {"SSL_CERT_FILE", "SSL_CERT_DIR"}:  # outside Linux, truststore passes them over
+        context.set_default_verify_paths()
+    return context
 
 
 def open_url_within(seconds: float, url: str, headers: Mapping[str, str] | None = None) -> http.client.HTTPResponse:

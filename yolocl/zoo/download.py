@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 from yolocl.errors import ModelError, YoloclWarning
 from yolocl.util import web
-from yolocl.zoo.lock import exclusive
 from yolocl.zoo.manifest import ZooModel
 
 _log = logging.getLogger("yolocl")
@@ -41,9 +40,7 @@ def download_weights(model: ZooModel, patient: bool = False) -> Path:
         raise ModelError(f"{target} is missing or damaged; it comes with yolocl, so install yolocl again")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with exclusive(
-            target.with_suffix(".lock"), lambda: _log.info("waiting for another download of %s", model.name)
-        ):
+        with _only_download_of(model):
             if not model.matches(target):
                 _try_each_source(model, target, web.TIMEOUT_SECONDS if patient else FIRST_ANSWER_SECONDS)
     except OSError as error:
@@ -51,6 +48,25 @@ def download_weights(model: ZooModel, patient: bool = False) -> Path:
             f"cannot save {target}: {error.strerror}\nSet YOLOCL_HOME to a writable folder with room for it."
         ) from error
     return target
+
+
+@contextmanager
+def _only_download_of(model: ZooModel) -> Iterator[None]:
+    """Waits for any other process or thread that is downloading this model."""
+    import filelock
+
+    lock = filelock.FileLock(model.weights.with_suffix(".lock"), fallback_to_soft=False)  # that could go stale
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        _log.info("waiting for another download of %s", model.name)
+        lock.acquire()
+    except OSError:
+        pass  # a file system without locks: the checksum still keeps a spoilt download out
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _try_each_source(model: ZooModel, target: Path, wait: float) -> None:
