@@ -87,3 +87,8 @@ def test_a_closed_pipe_ends_quietly():
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=data_folder("cfg").parent)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_a_notebooks_plot_backend_is_not_needed(start, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "one that only the notebook has")
+    assert start("info --cfg toy.cfg --board DE5-Net --plot designs.svg").wait(60) == 0

@@ -1,5 +1,4 @@
-import sys
-
+import matplotlib
 import numpy as np
 import pytest
 
@@ -64,18 +63,37 @@ def test_any_box_on_any_picture(size):
     assert painted(draw(boxes, ["", "a\nb", "\x00", "\udcff"], size)).any()
 
 
-def test_other_scripts_get_their_own_letters():
-    if lettering.font_for("кот") is None:
-        pytest.skip("no font with Cyrillic letters")
+@pytest.fixture
+def no_system_fonts(monkeypatch):
+    monkeypatch.setenv("PATH", "")  # no fontconfig
+    monkeypatch.delenv("YOLOCL_FONT", raising=False)
+    monkeypatch.setattr(lettering, "_COMMON_FONTS", ())
+    lettering.font_for.cache_clear()
+    yield
+    lettering.font_for.cache_clear()
+
+
+def test_other_scripts_get_their_own_letters(no_system_fonts):
     box = [[50, 60, 250, 150]]
     assert not np.array_equal(draw(box, ["кот"]), draw(box, ["кит"]))
 
 
-@pytest.mark.parametrize("with_pillow", [True, False])
-def test_a_name_that_no_font_has_becomes_a_number(monkeypatch, with_pillow):
-    if not with_pillow:
-        monkeypatch.setitem(sys.modules, "PIL", None)
-    monkeypatch.setattr(lettering, "_ask_fontconfig", lambda text: None)
-    box, cuneiform = [[50, 60, 250, 150]], "\U00012000" * (1 + with_pillow)
-    with pytest.warns(YoloclWarning, match="Pillow"):
+def test_every_ascii_letter_has_a_shape_of_its_own():
+    shapes = {lettering.ASCII_FONT(chr(code), 60).tobytes() for code in range(ord(" "), ord("~") + 1)}
+    assert len(shapes) == 95
+
+
+def test_a_name_that_no_font_has_becomes_a_number(no_system_fonts):
+    box, cuneiform = [[50, 60, 250, 150]], "\U00012000"
+    with pytest.warns(YoloclWarning, match="YOLOCL_FONT"):
         assert np.array_equal(draw(box, [cuneiform]), draw(box, ["class 0"]))
+
+
+def test_the_named_font_comes_first_if_it_has_the_letters(no_system_fonts, monkeypatch):
+    monkeypatch.setenv("YOLOCL_FONT", serif := f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSerif.ttf")
+    assert lettering.font_for("кот").file == serif
+    assert lettering.font_for("חתול").file.endswith("DejaVuSans.ttf")
+    assert lettering.font_for("cat") == lettering.ASCII_FONT
+    monkeypatch.setenv("YOLOCL_FONT", __file__)
+    with pytest.warns(YoloclWarning, match="is not a font file"):
+        assert lettering.font_for("кит")

@@ -50,6 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     debug = "--debug" in words
     if not debug:
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # it would repeat our errors in its own words
+    os.environ.pop("MPLBACKEND", None)  # plots go to files, and Matplotlib fails on a notebook's backend if it lacks it
     _prepare_streams()
     try:
         with messages_on_stderr(debug):

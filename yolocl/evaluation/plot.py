@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.media.drawing import Colour, class_colour
-from yolocl.media.images import Pixels
-from yolocl.media.lettering import font_for, opencv_font
-from yolocl.util.opencv import opencv
+from yolocl.media.drawing import class_colour
+from yolocl.media.images import Pixels, decode_image
+from yolocl.media.lettering import font_for
+from yolocl.util.plots import encode_plot, new_axes
 
-_WIDTH, _HEIGHT = 1040, 760
-_LEFT, _TOP, _SIDE = 80, 80, 600  # the square in which both axes run from 0 to 1
-_TEXT, _ROW = 22, 30  # the heights of lettering, and of a row of the legend
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+    from matplotlib.text import Text
+
 _MOST_NAMED = 19  # as many as there are colours
-_LONGEST_NAME = 24
-_INK, _GRID, _UNNAMED = (40, 40, 40), (232, 232, 232), (200, 200, 200)
+_LONGEST_NAME, _LONGEST_TITLE = 24, 80
 
 
 class Line(NamedTuple):
@@ -30,49 +31,39 @@ class Line(NamedTuple):
 
 
 def plot_precision_recall(title: str, lines: Sequence[Line]) -> Pixels:
+    with new_axes(6.5, 6.5) as axes:
+        draw_precision_recall(axes, title, lines)
+        return decode_image(encode_plot(axes, "png", dpi=120), "the plot", 3)
+
+
+def draw_precision_recall(axes: Axes, title: str, lines: Sequence[Line]) -> None:
     """Of many classes, the weakest get colours and names, and the rest are grey."""
-    canvas = np.full((_HEIGHT, _WIDTH, 3), 255, np.uint8)
-    _draw_axes(canvas)
-    _write(canvas, title[:80], _LEFT, 14, stand_in="precision and recall")
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.01))
+    _write(axes.title, title[:_LONGEST_TITLE], stand_in="precision and recall")
     ranked = sorted(lines, key=lambda line: -line.ap)
     unnamed, named = ranked[:-_MOST_NAMED], ranked[-_MOST_NAMED:]
-    for line in unnamed:
-        _draw_curve(canvas, line, _UNNAMED)
-    left = _LEFT + _SIDE + 30
-    for row, line in enumerate(named):
-        top, colour = _TOP + row * _ROW, class_colour(row)
-        _draw_curve(canvas, line, colour)
-        canvas[top + 9 : top + 14, left : left + 20] = colour
-        _write(canvas, f"{line.ap:.1%}", left + 28, top)
-        _write(canvas, line.name[:_LONGEST_NAME], left + 96, top, stand_in=f"class {line.class_id}")
-    if unnamed:
-        _write(canvas, f"in grey: {len(unnamed)} more, no worse", left, _TOP + _MOST_NAMED * _ROW)
-    return canvas
+    grey = [_draw_curve(axes, line, "0.8") for line in unnamed]
+    curves = [_draw_curve(axes, line, f"#{bytes(class_colour(row)[::-1]).hex()}") for row, line in enumerate(named)]
+    curves += grey[:1]
+    labels = [f"{len(unnamed)} more, no worse"] * len(curves)
+    legend = axes.legend(curves, labels, title="AP", alignment="left", loc="upper left", bbox_to_anchor=(1.02, 1))
+    for label, line in zip(legend.get_texts(), named, strict=False):
+        _write(label, f"{line.ap:.1%}  {line.name[:_LONGEST_NAME]}", stand_in=f"{line.ap:.1%}  class {line.class_id}")
 
 
-def _draw_axes(canvas: Pixels) -> None:
-    for step in range(11):
-        offset = _SIDE * step // 10
-        canvas[_TOP + offset, _LEFT : _LEFT + _SIDE] = canvas[_TOP : _TOP + _SIDE, _LEFT + offset] = _GRID
-        if step % 2 == 0:
-            _write(canvas, f"{step / 10:.1f}", _LEFT + offset - 11, _TOP + _SIDE + 6)
-            _write(canvas, f"{step / 10:.1f}", _LEFT - 34, _TOP + _SIDE - offset - _TEXT // 2)
-    _write(canvas, "precision", _LEFT - 34, _TOP - 34)
-    _write(canvas, "recall", _LEFT + _SIDE // 2 - 20, _TOP + _SIDE + 34)
-    _write(canvas, "AP", _LEFT + _SIDE + 58, _TOP - 34)
-
-
-def _draw_curve(canvas: Pixels, line: Line, colour: Colour) -> None:
+def _draw_curve(axes: Axes, line: Line, colour: str) -> Line2D:
     recall = np.concatenate([[0], line.recall]).repeat(2)[1:]
-    precision = np.append(line.precision.repeat(2), 0)
-    corners = np.column_stack([_LEFT + recall * _SIDE, _TOP + (1 - precision) * _SIDE])
-    opencv().polylines(canvas, [corners.round().astype(np.int32)], False, colour, 2)
+    return axes.plot(recall, np.append(line.precision.repeat(2), 0), color=colour)[0]
 
 
-def _write(canvas: Pixels, text: str, left: int, top: int, stand_in: str = "") -> None:
+def _write(label: Text, text: str, stand_in: str) -> None:
     """`stand_in` is for a text that no font can draw."""
-    font = font_for(text) if text.isprintable() else None
-    mask = font(text, _TEXT) if font else opencv_font(stand_in, _TEXT)
-    area = canvas[top : top + _TEXT, left : left + mask.shape[1]]
-    coverage = mask[:, : area.shape[1], np.newaxis] / 255
-    area[:] = (coverage * _INK + (1 - coverage) * area).round()
+    from matplotlib import font_manager
+
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    font = font_for("".join(letter for letter in text if not letter.isascii()))
+    label.set_text(text if font else stand_in)
+    if font and font.file:
+        font_manager.fontManager.addfont(font.file)
+        family = font_manager.FontProperties(fname=font.file).get_name()
+        label.set_fontfamily([family, "sans-serif"])  # a font for one script may have no digits

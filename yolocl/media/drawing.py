@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from yolocl.errors import YoloclWarning
 from yolocl.media.images import Pixels, as_frame
-from yolocl.media.lettering import Font, font_for, opencv_font
+from yolocl.media.lettering import ASCII_FONT, Font, font_for
 
 Colour = tuple[int, int, int]  # blue, green, red
 
@@ -69,7 +69,7 @@ def with_status_bar(picture: Pixels, text: str) -> Pixels:
     """A copy with a line of ASCII text below it, where that hides nothing."""
     width = picture.shape[1]
     height = max(20, width // 30)
-    letters = opencv_font(text, height)[:, : max(0, width - height // 2)]
+    letters = ASCII_FONT(text, height)[:, : max(0, width - height // 2)]
     bar = np.zeros((height, width, 3), np.uint8)
     bar[:, height // 2 : height // 2 + letters.shape[1]] = letters[:, :, np.newaxis]
     return np.vstack([picture, bar.clip(24, None)])
@@ -86,7 +86,7 @@ def _label(name: str, score: str, class_id: int, height: int, max_width: int) ->
     """The label's pixels, with the name shortened until it fits; None if nothing does."""
     name, font = _drawable(name, class_id)
     gap = np.zeros((height, height * 3 // 10), np.uint8)
-    digits = opencv_font(score, height)  # apart from the name, whose script may run from right to left
+    digits = ASCII_FONT(score, height)  # apart from the name, whose script may run from right to left
     for length in range(min(len(name), _LONGEST_NAME), -1, -1):
         letters = font(name if length == len(name) else name[:length] + "...", height)
         mask = np.hstack([gap, letters, gap, digits, gap])
@@ -106,8 +106,7 @@ def _drawable(name: str, class_id: int) -> tuple[str, Font]:
     if font := font_for(name):
         return name, font
     warnings.warn(
-        "some class names are drawn as numbers: their letters need Pillow (pip install pillow) and a font that has "
-        "them, installed or named by YOLOCL_FONT",
+        "some class names are drawn as numbers: no font has their letters. Install one, or name it in YOLOCL_FONT",
         YoloclWarning,
         stacklevel=1,
     )

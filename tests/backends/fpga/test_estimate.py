@@ -42,6 +42,18 @@ def test_the_manual_quotes_the_estimator(name):
     assert row in (REPOSITORY / "docs" / "fpga.md").read_text(encoding="utf-8")
 
 
+OPENING_IN_THE_FIRST_RELEASE = (
+    b'<svg xmlns="http://www.w3.org/2000/svg" class="yolocl" viewBox="0 0 760 480" font-family="sans-serif">\n'
+)
+
+
+def test_a_models_name_stays_text_in_the_plot(tmp_path, capsys):
+    cfg = read_layers(tmp_path, "[maxpool]").path.rename(tmp_path / "$x$ & 猫.cfg")
+    assert main(["info", "--cfg", str(cfg), "--board", "DE5-Net", "--plot", str(tmp_path / "a.svg")]) == 0
+    assert "$x$ & 猫 on the DE5-Net" in "".join(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
+    assert capsys.readouterr().err == ""
+
+
 def test_info_explores_and_plots(tmp_path, capsys):
     plot, log = tmp_path / "sizes.svg", tmp_path / "info.jsonl"
     command = ["info", "--board", "de1-soc", "--precision", "int8", "--explore", "--plot", str(plot)]
@@ -53,8 +65,13 @@ def test_info_explores_and_plots(tmp_path, capsys):
     explored = board["explored"]
     assert all(other["fits"] == (other["dsps"] <= 87 and other["ram_blocks"] <= 397) for other in explored)
     assert {other["fits"] for other in explored} == {True, False}
-    assert len(ElementTree.parse(plot).findall("{*}circle")) == len(explored)
+    dots = [len(ElementTree.parse(plot).findall(f".//*[@id='{kind}']//{{*}}use")) for kind in ("fits", "too-large")]
+    assert dots == [sum(other["fits"] == fits for other in explored) for fits in (True, False)]
 
+    drawn = plot.read_bytes()
+    for earlier in (drawn, OPENING_IN_THE_FIRST_RELEASE):
+        plot.write_bytes(earlier)
+        assert (main(command), plot.read_bytes()) == (0, drawn)
     plot.write_text("<svg>mine</svg>")
     assert (main(command), plot.read_text()) == (1, "<svg>mine</svg>")
 
