@@ -52,10 +52,10 @@ def count(pixels, colour):
 
 @pytest.mark.parametrize("key", ["q", "Escape"])
 def test_it_shows_boxes_and_obeys_keys(start, screen, key):
-    process = start(WEBCAM)
+    process = start(f"{WEBCAM} --out shots")
     wait_until(lambda: count(screen(), (0, 0, 255)) > 50_000 and count(screen(), (237, 128, 47)) > 500)
     press("s")
-    (snapshot,) = wait_until(lambda: [path for path in Path("predictions").glob("snapshot-*") if path.stat().st_size])
+    (snapshot,) = wait_until(lambda: [path for path in Path("shots").glob("snapshot-*") if path.stat().st_size])
     assert count(cv2.imread(str(snapshot)), (237, 128, 47)) > 300
     press(key)
     assert process.communicate(timeout=60)[1].splitlines() == ["using toy.cfg and toy.names", f"saved {snapshot}"]

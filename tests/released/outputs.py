@@ -12,7 +12,7 @@ from unittest import mock
 
 import cv2
 
-from tests.support.toys import write_toys
+from tests.support.toys import coco_annotations, write_toys
 from tests.support.videos import wait_until, write_video
 
 _TOY = "--weights toy.weights"
@@ -55,12 +55,7 @@ def write_inputs():
     Path("1.txt").write_text("0 0.5 0.5 0.5 0.5\n")
     Path("list.txt").write_text("1.png\n")
     Path("toy.data").write_text("classes=2\nnames=toy.names\nvalid=list.txt\neval=coco\n")
-    annotations = {
-        "images": [{"id": 1, "file_name": "1.png", "width": 80, "height": 40}],
-        "categories": [{"id": 1, "name": "red"}, {"id": 2, "name": "blue"}],
-        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [20, 10, 40, 20], "area": 800}],
-    }
-    Path("annotations.json").write_text(json.dumps(annotations))
+    Path("annotations.json").write_text(json.dumps(coco_annotations("1.png")))
 
 
 def describe_runs(main):

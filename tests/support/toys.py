@@ -27,3 +27,12 @@ def write_toys():
     write_model("sorter", TRUNK.format(2) + "[softmax]\n", [0, 0], RED_OR_BLUE)
     cv2.imwrite("red.png", np.full((40, 80, 3), (0, 0, 255), np.uint8))
     cv2.imwrite("blue.jpg", np.full((40, 80, 3), (255, 0, 0), np.uint8))
+
+
+def coco_annotations(file_name):
+    """For a copy of red.png, with the box that `toy` finds."""
+    return {
+        "images": [{"id": 1, "file_name": file_name, "width": 80, "height": 40}],
+        "categories": [{"id": 1, "name": "red"}, {"id": 2, "name": "blue"}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [20, 10, 40, 20], "area": 800}],
+    }

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import yolocl
+from yolocl.cli.ignored_flags import warn_of_ignored_flags
 from yolocl.cli.messages import messages_on_stderr, printable, report_error
 from yolocl.errors import YoloclError
 from yolocl.util.passwords import hide_passwords
@@ -93,8 +94,10 @@ def _run_command(words: list[str]) -> int:
     if name != "darknet":  # its results have Darknet's forms
         parser.add_argument("--json", metavar="FILE", help="write the results as JSON Lines; - is stdout")
     parser.add_argument("--debug", action="store_true", help=_DEBUG_HELP)
+    arguments = parser.parse_intermixed_args(words)
+    warn_of_ignored_flags(name, words, arguments)
     try:
-        status: int = command.run(parser.parse_intermixed_args(words))
+        status: int = command.run(arguments)
     except argparse.ArgumentError as error:  # options that do not go together
         parser.error(str(error))
     return status
