@@ -6,6 +6,7 @@ from typing import Literal
 
 from yolocl.formats.darknet.context import ParseContext, describe
 from yolocl.formats.darknet.files import excerpt
+from yolocl.graph import shapes
 from yolocl.graph.layers import (
     Activation,
     BatchNorm,
@@ -58,28 +59,25 @@ def route(context: ParseContext) -> Layer:
     group_id = context.section.integer("group_id", 0, 0, MAX_CHANNELS)
     if group_id >= groups:
         raise context.error("group_id", f"has groups={groups}, so group_id must be from 0 to {groups - 1}")
-    shapes = [context.shape_of(index) for index in inputs]
-    for index, shape in zip(inputs, shapes, strict=True):
+    sources = [context.shape_of(index) for index in inputs]
+    for index, shape in zip(inputs, sources, strict=True):
         if shape.channels % groups:
             raise context.error(
                 "groups", f"cannot cut the {shape.channels} channels of layer {index} in {groups} groups"
             )
-        if shape[1:] != shapes[0][1:]:
+        if shape[1:] != sources[0][1:]:
             raise context.size_error(
                 "layers",
-                f"joins layer {inputs[0]} ({describe(shapes[0])}) and layer {index} ({describe(shape)}), "
+                f"joins layer {inputs[0]} ({describe(sources[0])}) and layer {index} ({describe(shape)}), "
                 "whose widths and heights must match",
             )
-    shape = shapes[0]._replace(channels=sum(shape.channels for shape in shapes) // groups)
-    return Route(**context.fields(shape, inputs), groups=groups, group_id=group_id)
+    return Route(**context.fields(shapes.concatenated(sources, groups), inputs), groups=groups, group_id=group_id)
 
 
 def shortcut(context: ParseContext) -> Layer:
     others = context.earlier_layers("from")
     for index in others:
-        small, large = sorted((context.source[1:], context.shape_of(index)[1:]))
-        ratio = large[0] // small[0]
-        if large != (small[0] * ratio, small[1] * ratio):
+        if not shapes.whole_ratio(context.source, context.shape_of(index)):
             raise context.size_error(
                 "from",
                 f"adds layer {index} ({describe(context.shape_of(index))}) to {describe(context.source)}, "
@@ -127,12 +125,9 @@ def upsample(context: ParseContext) -> Layer:
     stride, reverse = abs(signed_stride), signed_stride < 0
     if stride == 0:
         raise context.error("stride", "has a stride of 0; use 2 to double the size")
-    channels, height, width = context.source
     if reverse:
         _check_divides(context, stride)
-        shape = Shape(channels, height // stride, width // stride)
-    else:
-        shape = Shape(channels, height * stride, width * stride)
+    shape = (shapes.downsampled if reverse else shapes.upsampled)(context.source, stride)
     return Upsample(**context.fields(shape), stride=stride, scale=context.section.real("scale", 1.0), reverse=reverse)
 
 
@@ -140,15 +135,14 @@ def reorg(context: ParseContext) -> Layer:
     """Both [reorg] and [reorg3d]."""
     stride = context.section.integer("stride", 1, 1, MAX_WINDOW)
     reverse, yolov2 = context.section.flag("reverse"), context.section.name == "reorg"
-    channels, height, width = context.source
-    block = stride * stride
+    channels, block = context.source.channels, stride * stride
     if (reverse or yolov2) and channels % block:
         raise context.error("stride", f"has stride={stride}, so its {channels} channels must be a multiple of {block}")
     if reverse:
-        shape = Shape(channels // block, height * stride, width * stride)
+        shape = shapes.depth_to_space(context.source, stride)
         return Reorg(**context.fields(shape), stride=stride, kind="depth_to_space")
     _check_divides(context, stride)
-    shape = Shape(channels * block, height // stride, width // stride)
+    shape = shapes.space_to_depth(context.source, stride)
     return Reorg(**context.fields(shape), stride=stride, kind="yolov2" if yolov2 else "space_to_depth")
 
 

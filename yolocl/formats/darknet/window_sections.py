@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from yolocl.formats.darknet.context import ParseContext
+from yolocl.graph import shapes
 from yolocl.graph.layers import Blur, ChannelMax, Convolution, Layer, Local, Pair, Pool, Shape, Window
 from yolocl.util.limits import MAX_CHANNELS, MAX_WINDOW
 
@@ -57,8 +58,8 @@ def local(context: ParseContext) -> Layer:
     stride = section.integer("stride", 1, 1, MAX_WINDOW)
     pad = section.integer("pad", 0, 0, MAX_WINDOW)
     window = Window((size, size), (stride, stride), (pad, pad))
-    shape = _output_shape(context.source, filters, window, 2 * pad)
-    if pad and shape != _output_shape(context.source, filters, window, size - 1):
+    shape = shapes.windowed(context.source, filters, window, 2 * pad)
+    if pad and shape != shapes.windowed(context.source, filters, window, size - 1):
         raise context.error("pad", f"counts pad in pixels, and with size={size} Darknet misreads its input; use pad=0")
     return Local(**context.fields(shape), window=window, activation=context.activation("logistic"))
 
@@ -81,7 +82,7 @@ def maxpool(context: ParseContext) -> Layer:
 
 def local_avgpool(context: ParseContext) -> Layer:
     window, padding = _pool_window(context)
-    shape = _output_shape(context.source, context.source.channels, window, padding)
+    shape = shapes.windowed(context.source, context.source.channels, window, padding)
     _check_windows_touch_input(context, window, shape)
     return Pool(**context.fields(shape), kind="mean", window=window)
 
@@ -106,30 +107,20 @@ def _pool_window(context: ParseContext) -> tuple[Window, int]:
     return Window((size, size), _strides(context), (padding // 2,) * 2), padding
 
 
-def _output_shape(source: Shape, channels: int, window: Window, total_padding: int) -> Shape:
-    return Shape(
-        channels,
-        (source.height + total_padding - window.size[0]) // window.stride[0] + 1,
-        (source.width + total_padding - window.size[1]) // window.stride[1] + 1,
-    )
-
-
 def _antialiased(
     context: ParseContext, channels: int, window: Window, total_padding: int
 ) -> tuple[Window, Shape, Blur | None]:
     """The layer's own window, its output's shape, and the blur that takes over its stride, if it has one."""
     mode = context.section.integer("antialiasing", 0, 0, 2)
     if not mode:
-        return window, _output_shape(context.source, channels, window, total_padding), None
+        return window, shapes.windowed(context.source, channels, window, total_padding), None
     dense = window._replace(stride=(1, 1))
-    unblurred = _output_shape(context.source, channels, dense, total_padding)
+    unblurred = shapes.windowed(context.source, channels, dense, total_padding)
     context.check_shape(unblurred)
-    blur = Window((3, 3), window.stride, (1, 1)) if mode == 1 else Window((2, 2), window.stride)
-    return dense, _output_shape(unblurred, channels, blur, 2 * blur.before[0]), Blur(blur, unblurred)
+    blur = Blur(Window((3, 3), window.stride, (1, 1)) if mode == 1 else Window((2, 2), window.stride), unblurred)
+    return dense, shapes.blurred(blur), blur
 
 
 def _check_windows_touch_input(context: ParseContext, window: Window, output: Shape) -> None:
-    for axis in (0, 1):
-        last_start = (output[axis + 1] - 1) * window.stride[axis] - window.before[axis]
-        if window.before[axis] >= window.size[axis] or last_start >= context.source[axis + 1]:
-            raise context.error("padding", "has so much padding that some windows hold no pixel; use less")
+    if not shapes.windows_touch_input(context.source, window, output):
+        raise context.error("padding", "has so much padding that some windows hold no pixel; use less")
