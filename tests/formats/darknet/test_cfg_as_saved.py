@@ -67,6 +67,7 @@ def test_saved_form_is_read_silently_as_the_clean_file(form, tmp_path):
         ("[net]", "[net]\nletterbox=1", "line 2: .*did you mean letter_box"),
         ("num=3", "num=3\nscale_x_y=1,05", "'1,05' is read as 1"),
         ("num=3", "num=3\nnms_kind=DIoU", "unknown nms_kind 'DIoU' is read as default"),
+        ("num=3", "num=3\nnms_kind=diounms # note", "is read as default.*hank-ai's .* write nms_kind=diounms"),
         ("num=3", "num=2", "num=2 is read as 3"),
         ("-1,-2", "-1,-2 # was -1, 0", "line 14: the comment is ignored"),
         ("-1,-2", "-1,-2;0", "line 14: .*'-2;0' is read as -2"),
@@ -82,10 +83,13 @@ def test_slip_with_one_meaning_gives_the_clean_network_and_one_warning(old, new,
 @pytest.mark.parametrize(
     ("value", "slip"),
     [
-        ("leaky # note", "comment .* if you meant leaky"),
+        ("leaky # note", "hank-ai's Darknet strips the comment and reads leaky: write activation=leaky,"),
+        ("mish#", "hank-ai's .* reads mish: write activation=mish,"),
+        ("leaky ; note", "it; write activation=leaky, with the comment on a line of its own"),
         ("Leaky", "write leaky, in lower case"),
         ("leeky", "did you mean leaky"),
-        ("silu", "did you mean swish"),
+        ("silu", "PyTorch code and OpenCV run silu as swish.*write activation=swish"),
+        ("SiLU # note", "write activation=swish"),
         ("xyzzy", "write relu"),
     ],
 )

@@ -127,6 +127,17 @@ def test_what_would_change_the_result_is_never_ignored(layers, tmp_path):
     assert "not implemented" in refusal(read_layers, tmp_path, layers)
 
 
+@pytest.mark.parametrize("section", ["implicit_add", "implicit_mul", "shift_channels", "control_channels", "dwt"])
+def test_sections_of_pytorch_code_do_not_send_the_user_to_darknet(section, tmp_path):
+    message = refusal(read_layers, tmp_path, f"[conv] [{section}] filters=6").rpartition("line 6: ")[2]
+    assert message.startswith(f"[{section}] layers are not implemented; only PyTorch") and "Darknet" not in message
+
+
+@pytest.mark.parametrize(("section", "author"), [("implicit", "AlexeyAB"), ("deconv", "pjreddie")])
+def test_other_unsupported_sections_name_the_darknet_that_has_them(section, author, tmp_path):
+    assert f"{author}'s Darknet" in refusal(read_layers, tmp_path, f"[{section}]")
+
+
 def test_unimplemented_keys_may_have_their_harmless_values(tmp_path):
     assert len(read_layers(tmp_path, "[conv] coordconv=0 [shortcut] from=0 alpha=1 beta=1.0").network.layers) == 2
 

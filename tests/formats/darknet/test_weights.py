@@ -32,6 +32,30 @@ def test_every_header_is_read(version, seen_bytes, tmp_path):
     assert weights[2].kernel.ravel().tolist() == [18, 19, 20, 21, 22, 23]
 
 
+@pytest.mark.parametrize(
+    ("version", "seen", "length"),
+    [
+        ((0, 0, 0), (64000, 0), 20),
+        ((0, 1, 0), (0, 0), 20),
+        ((0, 0, 0), (0, 64000), 20),
+        ((0, 2, 0), (64000,), 16),
+    ],
+)
+def test_a_converters_header_is_read_by_the_files_size(version, seen, length, tmp_path):
+    content = np.array([*version, *seen], "<i4").tobytes() + VALUES.astype("<f4").tobytes()
+    with pytest.warns(YoloclWarning, match=f"only one of {length} fits the file's size") as caught:
+        weights = read(tmp_path, content)
+    assert len(caught) == 1
+    assert (weights[0].bias.tolist(), weights[2].kernel.ravel()[-1]) == ([1, 2], 23)
+
+
+def test_four_bytes_more_or_fewer_at_the_end_do_not_move_the_header(tmp_path):
+    with pytest.warns(YoloclWarning, match="the extra 4 are ignored"):
+        assert read(tmp_path, weights_bytes([*VALUES, 0], (0, 1, 0), 4))[0].bias.tolist() == [1, 2]
+    with pytest.raises(ModelError, match="ends in layer 2"):
+        read(tmp_path, weights_bytes(VALUES[:-1]))
+
+
 def test_size(tmp_path):
     cfg = read_layers(tmp_path, LAYERS)
     assert (weights_size(cfg), weights_size(cfg, header=16)) == (112, 108)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from numbers import Integral
 from pathlib import Path
 
@@ -14,10 +13,10 @@ from yolocl.formats.darknet import head_sections, layer_sections, window_section
 from yolocl.formats.darknet.context import ParseContext, SizeError, describe
 from yolocl.formats.darknet.files import PathLike, read_lines
 from yolocl.formats.darknet.lexer import split_sections
-from yolocl.formats.darknet.sections import ParsedFile, Section
+from yolocl.formats.darknet.sections import ParsedFile, Section, silent_copy
 from yolocl.formats.darknet.storage import STORAGE_KEYS, Storage, read_storage
 from yolocl.formats.darknet.vocabulary import TRAINING_KEYS, TRAINING_SECTIONS, UNIMPLEMENTED_KEYS
-from yolocl.graph.layers import Layer, Shape
+from yolocl.graph.layers import Layer, Shape, Tree
 from yolocl.graph.network import Network
 from yolocl.util.limits import MAX_CFG_BYTES, MAX_CHANNELS, MAX_SIDE, MAX_TENSOR_SIZE
 
@@ -64,8 +63,18 @@ class Cfg:
 
 def read_cfg(path: PathLike, size: tuple[int, int] | None = None) -> Cfg:
     """`size` is a (width, height) to use in place of the file's."""
+    return build_cfg(read_sections(path), size)
+
+
+def read_sections(path: PathLike) -> list[Section]:
+    """[net], and then a section for each layer."""
     source = ParsedFile(Path(path))
-    net, *sections = split_sections(source, read_lines(source.path, "cfg", MAX_CFG_BYTES))
+    return split_sections(source, read_lines(source.path, "cfg", MAX_CFG_BYTES))
+
+
+def build_cfg(all_sections: list[Section], size: tuple[int, int] | None = None) -> Cfg:
+    net, *sections = all_sections
+    source = net.source
     written_size = (net.integer("width", 0, 1, MAX_SIDE), net.integer("height", 0, 1, MAX_SIDE))
     input_shape = _input_shape(net, written_size if size is None else _checked_size(source.path, size))
     letterbox = net.flag("letter_box")
@@ -120,31 +129,49 @@ def _report_unused_keys(section: Section) -> None:
             section.source.warn(option.line, f"{option} means nothing in [{section.name}], and is ignored{advice}")
 
 
-def _advise_on_size(failed: ParseContext, written_size: tuple[int, int]) -> str:
-    """Names the nearest input sizes, below and above, at which the layers fit together."""
-    channels, height, width = failed.input_shape
-    failed.section.source.warnings_left = 0
-    length = sum(1 + len(option.value) for section in failed.sections for option in section.options.values())
-    tries_left = _SIZE_SEARCH_BUDGET // (length + 10 * len(failed.sections))
+class SizeSearch:
+    """Tries input sizes on the layers' sections, silently and for a bounded time."""
 
-    @cache
-    def works(size: tuple[int, int]) -> bool:
-        nonlocal tries_left
-        tries_left -= 1
-        if tries_left < 0 or min(size) < 1:
-            return False
+    def __init__(self, sections: list[Section], channels: int) -> None:
+        self._sections, self._channels = sections, channels
+        self._trees: dict[str, Tree] = {}
+        self._tried: dict[tuple[int, int], bool] = {}
+        length = sum(1 + len(option.value) for section in sections for option in section.options.values())
+        self._most_tries = _SIZE_SEARCH_BUDGET // (length + 10 * len(sections))
+
+    @property
+    def gave_up(self) -> bool:
+        return len(self._tried) > self._most_tries
+
+    def works(self, size: tuple[int, int]) -> bool:
+        if size not in self._tried:
+            self._tried[size] = len(self._tried) < self._most_tries and min(size) >= 1 and self._fits(size)
+        return self._tried[size]
+
+    def nearest(self, size: tuple[int, int]) -> list[tuple[int, int]]:
+        """Up to two sizes that work: one below, and one above."""
+        width, height = size
+        below = ((width // step * step, height // step * step) for step in _SIZE_STEPS)
+        above = ((-(-width // step) * step, -(-height // step) * step) for step in _SIZE_STEPS)
+        return [found for sizes in (below, above) if (found := next(filter(self.works, sizes), None))]
+
+    def _fits(self, size: tuple[int, int]) -> bool:
+        sections = silent_copy(self._sections)
         try:
-            _read_layers(ParseContext(Shape(channels, size[1], size[0]), failed.sections, trees=failed.trees))
+            _read_layers(ParseContext(Shape(self._channels, size[1], size[0]), sections, trees=self._trees))
         except ModelError:
             return False
         return True
 
-    below = ((width // step * step, height // step * step) for step in _SIZE_STEPS)
-    above = ((-(-width // step) * step, -(-height // step) * step) for step in _SIZE_STEPS)
-    found = [size for sizes in (below, above) if (size := next(filter(works, sizes), None))]
-    if not found and works(written_size):
+
+def _advise_on_size(failed: ParseContext, written_size: tuple[int, int]) -> str:
+    """Names the nearest input sizes, below and above, at which the layers fit together."""
+    channels, height, width = failed.input_shape
+    search = SizeSearch(failed.sections, channels)
+    found = search.nearest((width, height))
+    if not found and search.works(written_size):
         return f"The input is {width}x{height}; the cfg's own size, {written_size[0]}x{written_size[1]}, works."
-    if not found and tries_left < 0:
+    if not found and search.gave_up:
         return f"The input is {width}x{height}; most networks need multiples of 32."
     if not found:
         return f"No size near {width}x{height} cures that: check the layer's keys and the strides before it."

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from yolocl.errors import ModelError
 from yolocl.formats.darknet.files import excerpt, locate
-from yolocl.formats.darknet.sections import Section
+from yolocl.formats.darknet.sections import Section, comment_advice
 from yolocl.formats.darknet.tree import read_tree
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.layers import INPUT, Layer, Shape, Tree
@@ -104,7 +104,8 @@ class ParseContext:
         if self.section.source.warnings_left:
             self.section.warn(
                 "activation",
-                f"unknown activation {excerpt(name)} runs as relu, as Darknet runs and trains it; {_likely_slip(name)}",
+                f"unknown activation {excerpt(name)} runs as relu, as AlexeyAB's Darknet runs and trains it; "
+                f"{_other_reading(name)}",
             )
         return "relu"
 
@@ -123,11 +124,14 @@ class ParseContext:
         return tree
 
 
-def _likely_slip(name: str) -> str:
+def _other_reading(name: str) -> str:
+    """The weights do not say which program trained them, so this only advises."""
     bare = name.partition("#")[0].partition(";")[0]
-    if bare in ACTIVATIONS:
-        return f"a comment becomes part of the value, so move it to its own line if you meant {bare}"
+    if bare.lower() == "silu":
+        return "PyTorch code and OpenCV run silu as swish: if the weights come from there, write activation=swish"
+    if bare in ACTIVATIONS or bare == "revleaky":
+        return comment_advice("activation", name)
     if bare.lower() in ACTIVATIONS:
         return f"write {bare.lower()}, in lower case, if you meant that"
-    close = ["swish"] if bare.lower() == "silu" else difflib.get_close_matches(bare[:40].lower(), ACTIVATIONS, n=1)
+    close = difflib.get_close_matches(bare[:40].lower(), ACTIVATIONS, n=1)
     return f"did you mean {close[0]}?" if close else "write relu to confirm it"

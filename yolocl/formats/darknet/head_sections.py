@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from yolocl.formats.darknet.context import ParseContext
 from yolocl.formats.darknet.files import excerpt
+from yolocl.formats.darknet.sections import comment_advice
 from yolocl.graph.layers import Connected, Convolution, Layer, NmsKind, Region, Yolo, YoloV1
 from yolocl.util.limits import MAX_ANCHORS, MAX_CHANNELS, MAX_SIDE
 
@@ -129,7 +130,9 @@ def _choice(context: ParseContext, key: str, choices: tuple[_Choice, ...]) -> _C
     for choice in choices:
         if choice == value:
             return choice
+    commented = value.partition("#")[0] in choices
+    advice = comment_advice(key, value) if commented else f"use {', '.join(choices)}"
     context.section.warn(
-        key, f"unknown {key} {excerpt(value)} is read as {choices[0]}, as in Darknet; use {', '.join(choices)}"
+        key, f"unknown {key} {excerpt(value)} is read as {choices[0]}, as in AlexeyAB's Darknet; {advice}"
     )
     return choices[0]

@@ -66,7 +66,7 @@ def _section_name(source: ParsedFile, line: int, text: str) -> str:
     if name in RECURRENT_SECTIONS:
         raise source.error(line, f"[{name}] is a recurrent layer; yolocl runs only feed-forward networks")
     if name in UNSUPPORTED_SECTIONS:
-        raise source.error(line, f"[{name}] layers are not implemented; run this model with Darknet itself")
+        raise source.error(line, f"[{name}] layers are not implemented; {UNSUPPORTED_SECTIONS[name]}")
     if text != f"[{name}]":
         source.warn(line, f"{excerpt(text)} is read as [{name}], the only form that Darknet accepts")
     return ALIASES.get(name, name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,13 @@ _INTEGER = re.compile(r"([+-]?[0-9]+)(\.0*(?![0-9]))?")
 _REAL = re.compile(r"([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)")
 _COMMENT = re.compile("#|;(?![-0-9])")  # a semicolon before a number was meant as a comma
 _LARGEST_NUMBER = 2.0**31
+
+
+def comment_advice(key: str, value: str) -> str:
+    """For a known word with a comment after it, which AlexeyAB's Darknet takes for part of the word."""
+    word = re.split("[#;]", value)[0]
+    other_reading = f"hank-ai's Darknet strips the comment and reads {word}: " if value[len(word)] == "#" else ""
+    return f"{other_reading}write {key}={word}, with the comment on a line of its own, if you meant {word}"
 
 
 @dataclass
@@ -141,3 +148,9 @@ class Section:
         if not match or (rest and not _COMMENT.match(rest)):
             self.source.warn(option.line, f"in {option}, {excerpt(text)} is read as {value:g}, as Darknet reads it")
         return value
+
+
+def silent_copy(sections: list[Section]) -> list[Section]:
+    """For reading one file's sections again: they give no warnings, and leave the first reading's to it."""
+    source = replace(sections[0].source, warnings_left=0)
+    return [replace(section, source=source, asked=set()) for section in sections]

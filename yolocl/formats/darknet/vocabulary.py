@@ -22,7 +22,20 @@ ALIASES = {
     "silence": "empty",
 }
 RECURRENT_SECTIONS = _words("rnn gru lstm crnn conv_lstm history")
-UNSUPPORTED_SECTIONS = _words("normalization lrn implicit implicit_add implicit_mul deconvolutional deconv l2norm iseg")
+_PYTORCH_SECTIONS = _words("""
+    implicit_add implicit_mul implicit_cat implicit_add_2d implicit_mul_2d implicit_cat_2d shift_channels
+    shift_channels_2d control_channels control_channels_2d alternate_channels alternate_channels_2d select_channels
+    select_channels_2d deformableconvolutional dwt route2 route3 route_lhalf jde BatchNorm2d
+""")
+# Each with what does run it.
+UNSUPPORTED_SECTIONS = {
+    **dict.fromkeys(("normalization", "lrn", "implicit"), "run this model with AlexeyAB's Darknet"),
+    **dict.fromkeys(("deconvolutional", "deconv", "l2norm", "iseg"), "run this model with pjreddie's Darknet"),
+    **dict.fromkeys(
+        _PYTORCH_SECTIONS,
+        "only PyTorch code, such as YOLOR's, reads them, so run this model with the code that trained it",
+    ),
+}
 
 # Sections in which a key that nothing asked for is not worth a warning.
 TRAINING_SECTIONS = _words("dropout cost contrastive")

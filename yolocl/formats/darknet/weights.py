@@ -19,6 +19,7 @@ from yolocl.graph.network import BATCH_NORM_EPSILON, Floats, Norm, Parameters, W
 
 SHORT_HEADER = 16  # three version numbers, and a count of images seen in 32 bits
 LONG_HEADER = 20  # the count has 64 bits from version 0.2 on
+_LARGEST_COUNT = 1 << 28  # the bits of any float but 0 and those below 1e-28 make a larger number
 _LAST_VERSION = 1000  # past it, the kernels of connected layers are stored transposed
 
 
@@ -86,7 +87,7 @@ def _read_header(path: Path, head: bytes, size: int, cfg: Cfg) -> tuple[int, boo
         )
     major, minor = struct.unpack_from("<2i", head)
     if 0 <= major < _LAST_VERSION and 0 <= minor < _LAST_VERSION:
-        return (LONG_HEADER if 10 * major + minor >= 2 else SHORT_HEADER), False
+        return _header_length(path, head, size, cfg), False
     # The oldest files have training settings in place of a version. Only the size tells them from other data.
     header = size - weights_size(cfg, 0)
     if header not in (SHORT_HEADER, LONG_HEADER):
@@ -95,6 +96,22 @@ def _read_header(path: Path, head: bytes, size: int, cfg: Cfg) -> tuple[int, boo
             f"where {weights_size(cfg):,} are expected; check the path, or download it again"
         )
     return header, max(major, minor) > _LAST_VERSION
+
+
+def _header_length(path: Path, head: bytes, size: int, cfg: Cfg) -> int:
+    """The version says it, but converters from PyTorch write any version with either length."""
+    major, minor = struct.unpack_from("<2i", head)
+    stated = LONG_HEADER if 10 * major + minor >= 2 else SHORT_HEADER
+    # The fifth word tells such a file from one that gained or lost four bytes at its end.
+    fifth_word = int.from_bytes(head[SHORT_HEADER:LONG_HEADER], "little")
+    apparent = LONG_HEADER if fifth_word < _LARGEST_COUNT else SHORT_HEADER
+    if apparent == stated or size != weights_size(cfg, apparent):
+        return stated
+    warn(
+        f"{path}: version {major}.{minor} has a header of {stated} bytes, but only one of {apparent} fits the file's "
+        "size, as converters from PyTorch write it. It is read so; Darknet and OpenCV would shift every weight"
+    )
+    return apparent
 
 
 def _check_size(path: Path, size: int, header: int, cfg: Cfg) -> None:
