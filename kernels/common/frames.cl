@@ -1,9 +1,9 @@
-// Darknet's resize, from uint8 BGR or grey frames of any size to the network's RGB input.
+// Darknet's resize, from uint8 BGR, BGRA or grey frames of any size to the network's RGB input.
 //
 // `upload` holds a Frame for each image, and then their pixels. A frame is resized to `width` x `height` and put at
 // (`left`, `top`) on a canvas of 0.5: that one rule gives stretching, letterboxing and a classifier's centre crop.
 //
-// CHANNELS  1 or 3
+// CHANNELS  1, 3 or 4
 
 typedef struct {
     uint start;  // of the pixels in `upload`
@@ -14,7 +14,8 @@ typedef struct {
 } Frame;
 
 INLINE float4 read_pixel(global const uchar *p) {
-    return CHANNELS == 1 ? (float4)(p[0], 0.0f, 0.0f, 0.0f) : (float4)(p[2], p[1], p[0], 0.0f);
+    if (CHANNELS == 1) return (float4)(p[0], 0.0f, 0.0f, 0.0f);
+    return (float4)(p[2], p[1], p[0], CHANNELS == 4 ? p[3] : 0);
 }
 
 INLINE float4 sample(global const uchar *pixels, Frame f, int y, int x) {

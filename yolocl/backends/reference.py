@@ -14,7 +14,7 @@ from yolocl.graph import reference
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import Shape
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.graph.resize import place
+from yolocl.graph.resize import as_planes, place
 from yolocl.plan.precision import FP32, INT8, Precision
 from yolocl.quantization.reference import Int8Reference
 from yolocl.quantization.scales import Quantization
@@ -24,7 +24,7 @@ def as_tensor(batch: Batch, shape: Shape) -> Floats:
     """The network's [N, C, H, W] input, with frames resized on the host."""
     if isinstance(batch, np.ndarray):
         return batch
-    planes = (np.divide(frame.pixels.transpose(2, 0, 1)[::-1], 255, dtype=np.float32) for frame in batch)
+    planes = (as_planes(frame.pixels) for frame in batch)
     sides = shape.width, shape.height
     return np.stack([place(x, frame.placement, *sides) for x, frame in zip(planes, batch, strict=True)])
 

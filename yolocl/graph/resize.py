@@ -43,6 +43,13 @@ def crop_placement(image_w: int, image_h: int, net_w: int, net_h: int) -> Placem
     return Placement(-((width - net_w) // 2), -((height - net_h) // 2), width, height)
 
 
+def as_planes(pixels: NDArray[np.uint8]) -> Floats:
+    """From [H, W, C] bytes of grey, BGR or BGRA to [C, H, W] fractions of grey, RGB or RGBA."""
+    order = [2, 1, 0, 3][: pixels.shape[2]] if pixels.shape[2] >= 3 else [0]
+    planes: Floats = np.divide(pixels.transpose(2, 0, 1)[order], 255, dtype=np.float32)
+    return planes
+
+
 def resize(chw: Floats, width: int, height: int) -> Floats:
     return place(chw, stretch_placement(width, height), width, height)
 

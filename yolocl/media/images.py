@@ -1,4 +1,4 @@
-"""Files and arrays to frames, and frames to files. A frame is C-contiguous uint8 [H, W, C]: BGR, or grey."""
+"""Files and arrays to frames, and frames to files. A frame is C-contiguous uint8 [H, W, C]: BGR, grey or BGRA."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from yolocl.errors import InputError
 from yolocl.media.headers import FORMATS, SIGNATURE_BYTES, Format, Header, describe_other, find_format
-from yolocl.util.limits import MAX_PIXELS
+from yolocl.util.limits import IMAGE_CHANNELS, MAX_PIXELS
 from yolocl.util.opencv import opencv
 from yolocl.util.passwords import hide_passwords
 
@@ -27,9 +27,9 @@ _JPEG_QUALITY = 92
 
 
 def as_frame(image: ImageLike, channels: int) -> Pixels:
-    """A path or an array as a frame with 1 or 3 channels. An array that is already right is not copied."""
-    if channels not in (1, 3):
-        raise InputError(f"the model takes {channels} channels, but images have 1 or 3; use forward or detect_tensor")
+    """A path or an array as a frame with 1, 3 or 4 channels. An array that is already right is not copied."""
+    if channels not in IMAGE_CHANNELS:
+        raise InputError(f"the model takes {channels} channels, and images have 1, 3 or 4; use detect_tensor")
     if isinstance(image, np.ndarray):
         return _convert_array(np.asarray(image), channels)
     if isinstance(image, str | os.PathLike):
@@ -58,7 +58,9 @@ def read_image_file(path: Path) -> bytes:
 
 
 def decode_image(data: bytes, source: str, channels: int) -> Pixels:
-    """Decodes as `cv2.imread` does, and so as Darknet does: upright, in 8 bits, and without alpha."""
+    """Decodes as `cv2.imread` does, and so as Darknet does: upright, and in 8 bits. Only 4 channels keep alpha."""
+    if channels == 4:
+        return _with_alpha(data, decode_image(data, source, 3))
     format_ = _identify(data, source)
     damaged = f"{source}: the {format_.name} file is cut short or damaged"
     try:
@@ -123,6 +125,16 @@ def _decode_pixels(data: bytes, header: Header, channels: int) -> Pixels | None:
     return pixels  # type: ignore[no-any-return]
 
 
+def _with_alpha(data: bytes, colour: Pixels) -> Pixels:
+    """`colour` is the file's pixels without alpha. If the file has none, they are opaque."""
+    cv2 = opencv()
+    stored = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if stored is None or stored.shape[2:] != (4,) or stored.dtype not in (np.uint8, np.uint16):
+        return _convert_array(colour, 4)
+    pixels: Pixels = (stored >> 8 * (stored.itemsize - 1)).astype(np.uint8)
+    return pixels
+
+
 def _is_filled_with_grey(pixels: Pixels, data: bytes, header: Header, channels: int) -> bool:
     """Whether a JPEG's end marker came too early, after which libjpeg makes the rest of the picture grey."""
     corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1)  # EXIF may have moved the last one
@@ -139,7 +151,7 @@ def _convert_array(array: NDArray[Any], channels: int) -> Pixels:
         raise InputError(f"an image array must be uint8, from 0 to 255, not {array.dtype}{hint}")
     if array.ndim == 2:
         array = array[:, :, np.newaxis]
-    if array.ndim != 3 or array.shape[2] not in (1, 3, 4):
+    if array.ndim != 3 or array.shape[2] not in IMAGE_CHANNELS:
         raise InputError(f"an image array must be [H, W] or [H, W, C] with 1, 3 or 4 channels, not {list(array.shape)}")
     height, width, given = array.shape
     _check_size(width, height, "the image array")
@@ -147,6 +159,6 @@ def _convert_array(array: NDArray[Any], channels: int) -> Pixels:
     if given == channels:
         return array
     cv2 = opencv()
-    codes = {(1, 3): cv2.COLOR_GRAY2BGR, (3, 1): cv2.COLOR_BGR2GRAY, (4, 1): cv2.COLOR_BGRA2GRAY}
-    converted: Pixels = cv2.cvtColor(array, codes.get((given, channels), cv2.COLOR_BGRA2BGR))
+    spaces = {1: "GRAY", 3: "BGR", 4: "BGRA"}
+    converted: Pixels = cv2.cvtColor(array, getattr(cv2, f"COLOR_{spaces[given]}2{spaces[channels]}"))
     return converted.reshape(height, width, channels)

@@ -13,6 +13,7 @@ from yolocl.errors import InputError
 from yolocl.graph.network import Network, Weights
 from yolocl.quantization.scales import Quantization
 from yolocl.runtime.forks import check_process, forked
+from yolocl.util.limits import IMAGE_CHANNELS
 
 Size = tuple[int, int]  # width, height
 
@@ -37,11 +38,11 @@ class Runner:
         self.device_name = self.backend.device.name if self.backend.device else self.backend.name
 
     def image_channels(self) -> int:
-        """1 or 3. A network that takes anything else cannot be given images."""
+        """1, 3 or 4. A network that takes anything else cannot be given images."""
         channels = self.network.input_shape.channels
-        if channels not in (1, 3):
+        if channels not in IMAGE_CHANNELS:
             raise InputError(
-                f"{self.name} takes {channels} channels, and images have 1 or 3. Use detect_tensor, from Python."
+                f"{self.name} takes {channels} channels, and images have 1, 3 or 4. Use detect_tensor, from Python."
             )
         return channels
 

@@ -21,6 +21,7 @@ from yolocl.pipeline.runner import Runner
 from yolocl.plan.stages import Tensor
 from yolocl.quantization.roles import layers_behind
 from yolocl.runtime.context import device_errors
+from yolocl.util.limits import IMAGE_CHANNELS
 
 _FRAME_SIZE = (500, 281)
 _FAINT = 1e-4  # a score that some boxes reach even with random weights
@@ -68,7 +69,7 @@ def _check_both_ends(engine: DeviceEngine[KernelBackend], image: Floats, toleran
     network, errors = engine.network, []
     channels, height, width = network.input_shape
     batch: Batch = image
-    if channels in (1, 3):
+    if channels in IMAGE_CHANNELS:
         pixels = np.random.default_rng(0).integers(0, 256, (*_FRAME_SIZE[::-1], channels), np.uint8)
         batch = [PlacedFrame(pixels, letterbox_placement(*_FRAME_SIZE, width, height))]
     outputs = engine.forward(batch)

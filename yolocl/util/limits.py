@@ -13,3 +13,4 @@ MAX_TENSOR_SIZE = 1 << 30  # values in one layer's output for one image, so that
 MAX_WEIGHTS = 1 << 30  # trained values in a network; VGG-16 has 138 million
 MAX_PIXELS = 500_000_000  # of one image
 MAX_BATCH = 1024
+IMAGE_CHANNELS = (1, 3, 4)  # grey, BGR and BGRA

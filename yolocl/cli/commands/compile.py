@@ -22,6 +22,7 @@ from yolocl.pipeline.runner import Runner
 from yolocl.runtime.bundles import Bundle, check_free
 from yolocl.runtime.choice import choose_device, requested_device
 from yolocl.tools import measure
+from yolocl.util.limits import IMAGE_CHANNELS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,7 +84,7 @@ def _use_every_kernel(runner: Runner) -> None:
     """Those for resizing, decoding and transfers are built at their first use."""
     engine, shape = runner.engine(), runner.network.input_shape
     tensor = np.zeros((runner.batch, *shape), np.float32)
-    frames = [measure.frames_for(runner, np.zeros((8, 8), np.uint8))] if shape.channels in (1, 3) else []
+    frames = [measure.frames_for(runner, np.zeros((8, 8), np.uint8))] if shape.channels in IMAGE_CHANNELS else []
     engine.forward(tensor)
     for batch in frames:
         engine.forward(batch)

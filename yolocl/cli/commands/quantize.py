@@ -17,6 +17,7 @@ from yolocl.graph.network import Network
 from yolocl.media.images import decode_image
 from yolocl.pipeline.placing import detection_placer
 from yolocl.quantization.calibration import Calibrator, check_replaceable, write_calibration
+from yolocl.util.limits import IMAGE_CHANNELS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     inputs, files = Inputs(arguments.sources), options.locate_model(arguments)
     model = read_model(files, arguments.size)
     network, channels = model.network, model.network.input_shape.channels
-    if channels not in (1, 3):
-        raise InputError(f"{files.name} takes {channels} channels, and images have 1 or 3")
+    if channels not in IMAGE_CHANNELS:
+        raise InputError(f"{files.name} takes {channels} channels, and images have 1, 3 or 4")
     assert files.weights
     calibrator = Calibrator(network, model.read_weights())
     with Results(arguments.json) as results:

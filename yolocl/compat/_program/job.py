@@ -18,6 +18,7 @@ from yolocl.graph.layers import Head, Region, Yolo
 from yolocl.graph.network import Network
 from yolocl.pipeline.loading import open_runner
 from yolocl.pipeline.runner import Runner
+from yolocl.util.limits import IMAGE_CHANNELS
 from yolocl.zoo.manifest import DEFAULT_MODEL, zoo_model
 
 NMS = 0.45
@@ -91,8 +92,8 @@ class Job:
 
     def load(self, resize: str = "darknet") -> Runner:
         request, channels = self.request, self.network.input_shape.channels
-        if channels not in (1, 3):
-            raise InputError(f"{request.cfg} takes {channels} channels, and images have 1 or 3; use it from Python")
+        if channels not in IMAGE_CHANNELS:
+            raise InputError(f"{request.cfg} takes {channels} channels, and images have 1, 3 or 4; use it from Python")
         files = ModelFiles(request.cfg.stem, request.cfg, request.weights, self._names)
         device = request.device or numbered_gpu(request.i)
         return open_runner(files, device=device, precision=request.precision, resize=resize)
