@@ -7,7 +7,8 @@ INLINE vec act_swish(vec x) { return x * act_logistic(x); }
 
 // tanh(ln(1 + e)) = n / (n + 2) with n = e * (e + 2). From x = 20 on, that is 1.
 INLINE vec act_mish(vec x) {
-    vec e = exp(fmin(x, 20.0f)), n = e * (e + 2.0f);
+    vec e = exp(fmin(x, 20.0f));
+    vec n = e * (e + 2.0f);
     return x * (n / (n + 2.0f));
 }
 

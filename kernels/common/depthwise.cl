@@ -4,7 +4,7 @@
 #include "common/grid.cl"
 #include "common/activations.cl"
 
-SIMPLE_KERNEL depthwise(global stored *arena, Tensor in, Tensor out, Window window, global const vec *weights,
+COMMON_KERNEL depthwise(global stored *arena, Tensor in, Tensor out, Window window, global const vec *weights,
                         float slope) {
     int vectors = out.span / VEC;
     FOR_EACH_VECTOR(out) {

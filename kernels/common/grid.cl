@@ -1,8 +1,8 @@
-// How the simple kernels spread a tensor over work-items. Axis 1 of the grid is the image.
+// How the common kernels spread a tensor over work-items. Axis 1 of the grid is the image.
 //
 // GROUP_SIZE  work-items in a group. With 1, as on a CPU, a work-item takes a whole row; otherwise one element
 
-#define SIMPLE_KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define COMMON_KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 
 // Runs the next statement with `image`, `y`, `x` and `c`, for c = 0, step, ... below `channels`.
 #if GROUP_SIZE == 1

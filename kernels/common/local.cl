@@ -4,7 +4,7 @@
 #include "common/tensor.cl"
 #include "common/grid.cl"
 
-SIMPLE_KERNEL local_conv(global stored *arena, Tensor in, Tensor out, Window window, global const float *weights,
+COMMON_KERNEL local_conv(global stored *arena, Tensor in, Tensor out, Window window, global const float *weights,
                          global const float *bias) {
     FOR_EACH_ELEMENT(out) {
         float sum = 0.0f;
@@ -13,7 +13,8 @@ SIMPLE_KERNEL local_conv(global stored *arena, Tensor in, Tensor out, Window win
             global const float *w = weights + (size_t)filter * window.height * window.width * in.channels;
             for (int i = 0; i < window.height; i++)
                 for (int j = 0; j < window.width; j++, w += in.channels) {
-                    int row = y * window.stride_y - window.top + i, column = x * window.stride_x - window.left + j;
+                    int row = y * window.stride_y - window.top + i;
+                    int column = x * window.stride_x - window.left + j;
                     if (!contains(in, row, column)) continue;
                     global const stored *pixel = arena + pixel_at(in, image, row, column);
                     for (int k = 0; k < in.channels; k++) sum += load1(pixel + k) * w[k];

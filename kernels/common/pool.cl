@@ -7,11 +7,14 @@
 
 enum { MAXIMUM, MEAN, SUM };
 
-SIMPLE_KERNEL pool(global stored *arena, Tensor in, Tensor out, Window window) {
+COMMON_KERNEL pool(global stored *arena, Tensor in, Tensor out, Window window) {
     FOR_EACH_VECTOR(out) {
-        int top = y * window.stride_y - window.top, bottom = min(top + window.height, in.height);
-        int left = x * window.stride_x - window.left, right = min(left + window.width, in.width);
-        top = max(top, 0), left = max(left, 0);
+        int top = y * window.stride_y - window.top;
+        int bottom = min(top + window.height, in.height);
+        int left = x * window.stride_x - window.left;
+        int right = min(left + window.width, in.width);
+        top = max(top, 0);
+        left = max(left, 0);
         vec result = KIND == MAXIMUM ? -FLT_MAX : 0.0f;
         for (int row = top; row < bottom; row++) {
             vec line = KIND == MAXIMUM ? -FLT_MAX : 0.0f;  // summing by rows keeps a large mean accurate

@@ -1,6 +1,6 @@
 // Tensors, vectors and storage, for every kernel.
 //
-// All of an image's tensors lie in its arena, channels last, and the arenas of a batch follow each other:
+// A tensor is a feature map in NHWC order. Each image has an arena for its tensors, and a batch's arenas are adjacent:
 //
 //   | image 0: [ tensor a ][ tensor b ]... | image 1: ...      a pixel: | channels | padding | others' channels |
 //   <------------ image_stride ----------->                             <------- span ------->

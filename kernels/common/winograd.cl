@@ -2,8 +2,16 @@
 // Each works in place on six vectors that lie `step` apart.
 
 INLINE void transform_input(vec *v, int step) {
-    vec a = v[0], b = v[step], c = v[2 * step], d = v[3 * step], e = v[4 * step], f = v[5 * step];
-    vec even = e - 4.0f * c, odd = d - 4.0f * b, near = e - c, far = d - b;
+    vec a = v[0];
+    vec b = v[step];
+    vec c = v[2 * step];
+    vec d = v[3 * step];
+    vec e = v[4 * step];
+    vec f = v[5 * step];
+    vec even = e - 4.0f * c;
+    vec odd = d - 4.0f * b;
+    vec near = e - c;
+    vec far = d - b;
     v[0] = 4.0f * a - 5.0f * c + e;
     v[step] = even + odd;
     v[2 * step] = even - odd;
@@ -14,8 +22,10 @@ INLINE void transform_input(vec *v, int step) {
 
 // Leaves its four results in the first four places.
 INLINE void transform_output(vec *v, int step) {
-    vec sum = v[step] + v[2 * step], difference = v[step] - v[2 * step];
-    vec outer_sum = v[3 * step] + v[4 * step], outer_difference = v[3 * step] - v[4 * step];
+    vec sum = v[step] + v[2 * step];
+    vec difference = v[step] - v[2 * step];
+    vec outer_sum = v[3 * step] + v[4 * step];
+    vec outer_difference = v[3 * step] - v[4 * step];
     v[0] += sum + outer_sum;
     v[step] = difference + 2.0f * outer_difference;
     v[2 * step] = sum + 4.0f * outer_sum;

@@ -1,33 +1,34 @@
-// Direct convolution. An item is a band of the result's lines by a part of one group's filters.
+// Direct convolution. An item is a band of the output's lines by a part of one group's filters.
 //
-// The rows of the matrix product are the pixels' windows, and there are three ways to come by them:
+// Each row of the GEMM is one output pixel's window. `input_mode` says where those rows come from:
 //
 // IN_PLACE  a 1x1 window is the pixel itself
-// WINDOWS   each window is copied to scratch memory, as [window line][window column][channel]
-// STRIP     for up to four channels: the lines under one line of the result are interleaved as
+// IM2COL    each window is copied to scratch memory, as [window line][window column][channel]
+// STRIP     for up to four channels: the lines under one line of the output are interleaved as
 //           [column][window line][channel], so that each window is one run of that strip, and neighbours overlap
 
-enum { IN_PLACE, WINDOWS, STRIP };
+enum { IN_PLACE, IM2COL, STRIP };
 
 typedef struct {
-    Result result;
-    Tensor in;
+    Epilogue epilogue;
+    Tensor source;
     Window window;
-    int reading;
+    int input_mode;
     int channels;  // of one tap
-    int depth;     // of the matrix product
+    int depth;     // of the GEMM
     int groups, group_vectors, part_vectors, bands;
     int run;  // of pixels that are read in place, or 0 for the whole band
     int weights, bias;
-    int rows_at;  // in scratch memory, after the patch
-} Direct;
+    int im2col_at;  // where the copied rows go in scratch memory, after the patch
+} DirectArgs;
 
-INLINE void copy_windows(const Memory *memory, global const Direct *d, Patch p, int group, global float *to) {
+INLINE void im2col(const Memory *memory, global const DirectArgs *d, OutputPatch p, int group, global float *to) {
     Window w = d->window;
-    Tensor in = d->in;
+    Tensor in = d->source;
     int channels = d->channels;
     ROLLED(y, p.height) ROLLED(x, p.width) ROLLED(i, w.height) ROLLED(j, w.width) {
-        int line = (p.top + y) * w.stride_y - w.top + i * w.dilation, column = x * w.stride_x - w.left + j * w.dilation;
+        int line = (p.top + y) * w.stride_y - w.top + i * w.dilation;
+        int column = x * w.stride_x - w.left + j * w.dilation;
         global const float *from = memory->arena + pixel_at(in, p.image, line, column) + group * channels;
         if (!contains(in, line, column)) ROLLED(c, channels / 4) ((global float4 *)to)[c] = 0.0f;
         else if (channels % VEC) ROLLED(c, channels / 4) ((global float4 *)to)[c] = ((global const float4 *)from)[c];
@@ -36,57 +37,64 @@ INLINE void copy_windows(const Memory *memory, global const Direct *d, Patch p, 
     }
 }
 
-typedef float4 loose_float4 __attribute__((aligned(4)));
+typedef float4 unaligned_float4 __attribute__((aligned(4)));
 
 // Pixels are stored four floats at a time, so each overwrites the padding of the one before.
-INLINE void copy_strip(const Memory *memory, global const Direct *d, int image, int y, global float *to) {
+INLINE void copy_strip(const Memory *memory, global const DirectArgs *d, int image, int y, global float *to) {
     Window w = d->window;
-    Tensor in = d->in;
-    long channels = d->channels, line_pitch = in.width * in.pitch;
-    int top = y * w.stride_y - w.top, end = (d->result.width - 1) * w.stride_x - w.left + w.width;
+    Tensor in = d->source;
+    long channels = d->channels;
+    long line_pitch = in.width * in.pitch;
+    int top = y * w.stride_y - w.top;
+    int end = (d->epilogue.width - 1) * w.stride_x - w.left + w.width;
     for (int column = -w.left; column < end;) {
         if (w.height == 3 && contains(in, top, column) && top + 3 <= in.height) {
             global const float *from = memory->arena + pixel_at(in, image, top, column);
-            for (int stop = least(end, in.width); column < stop; column++, from += in.pitch, to += 3 * channels)
-                UNROLLED(i, 3) *(global loose_float4 *)(to + i * channels) = *(global float4 *)(from + i * line_pitch);
+            for (int stop = imin(end, in.width); column < stop; column++, from += in.pitch, to += 3 * channels)
+                UNROLLED(i, 3)
+                    *(global unaligned_float4 *)(to + i * channels) = *(global float4 *)(from + i * line_pitch);
         } else {
             ROLLED(i, w.height) {
                 global const float4 *from = (global float4 *)(memory->arena + pixel_at(in, image, top + i, column));
-                *(global loose_float4 *)to = contains(in, top + i, column) ? *from : (float4)0.0f;
+                *(global unaligned_float4 *)to = contains(in, top + i, column) ? *from : (float4)0.0f;
                 to += channels;
             }
             column++;
         }
     }
-    *(global loose_float4 *)to = 0.0f;  // the last window's depth is rounded up into this
+    *(global unaligned_float4 *)to = 0.0f;  // the last window's depth is rounded up into this
 }
 
 // With few weights it is the pixels that come from memory, so each run of them prefetches the next.
-INLINE void multiply_in_runs(Product product, int run) {
-    for (int left = product.rows; left; left -= product.rows) {
-        product.rows = run && left >= 2 * run ? run : left;
-        product.next_x = run ? product.x + product.rows * product.x_pitch : 0;
-        multiply(&product);
-        product.x = product.next_x, product.to += product.rows * product.to_pitch;
+INLINE void gemm_in_runs(Gemm gemm, int run) {
+    for (int left = gemm.rows; left; left -= gemm.rows) {
+        gemm.rows = run && left >= 2 * run ? run : left;
+        gemm.next_x = run ? gemm.x + gemm.rows * gemm.x_pitch : 0;
+        run_gemm(&gemm);
+        gemm.x = gemm.next_x;
+        gemm.to += gemm.rows * gemm.to_pitch;
     }
 }
 
-OUTLINE void convolve_directly(const Memory *memory, global const Direct *d, uint item) {
-    global const Result *result = &d->result;
-    uint parts = (d->group_vectors + d->part_vectors - 1) / d->part_vectors, band = item % d->bands;
-    uint part = item / d->bands % parts, group = item / d->bands / parts % d->groups;
-    int side = result->pooled.span ? 2 : 1, top = side * share(result->height / side, band, d->bands);
-    Patch patch = {
+NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, uint item) {
+    global const Epilogue *epilogue = &d->epilogue;
+    uint parts = (d->group_vectors + d->part_vectors - 1) / d->part_vectors;
+    uint band = item % d->bands;
+    uint part = item / d->bands % parts;
+    uint group = item / d->bands / parts % d->groups;
+    int side = epilogue->pooled.span ? 2 : 1;
+    int top = side * part_start(epilogue->height / side, band, d->bands);
+    OutputPatch patch = {
         .image = item / d->bands / parts / d->groups,
         .top = top,
-        .height = side * share(result->height / side, band + 1, d->bands) - top,
-        .width = result->width,
+        .height = side * part_start(epilogue->height / side, band + 1, d->bands) - top,
+        .width = epilogue->width,
         .first = group * d->group_vectors + part * d->part_vectors,
-        .vectors = least(d->part_vectors, d->group_vectors - part * d->part_vectors),
+        .vectors = imin(d->part_vectors, d->group_vectors - part * d->part_vectors),
     };
-    patch = result->output.span ? patch_in(memory, result->output, patch) : patch_in_scratch(memory->own, patch);
-    global float *rows = memory->own + d->rows_at;
-    Product product = {
+    patch = epilogue->output.span ? patch_in(memory, epilogue->output, patch) : patch_in_scratch(memory->own, patch);
+    global float *rows = memory->own + d->im2col_at;
+    Gemm gemm = {
         .x = rows,
         .to = patch.values,
         .weights = memory->data + d->weights + (long)patch.first * VEC * d->depth,
@@ -97,22 +105,23 @@ OUTLINE void convolve_directly(const Memory *memory, global const Direct *d, uin
         .rows = patch.height * patch.width,
         .depth = d->depth,
         .vectors = patch.vectors,
-        .slope = result->activation.slope,
+        .slope = epilogue->activation.slope,
     };
-    if (d->reading == STRIP) {
-        product.rows = patch.width, product.x_pitch = d->window.stride_x * d->window.height * d->channels;
+    if (d->input_mode == STRIP) {
+        gemm.rows = patch.width;
+        gemm.x_pitch = d->window.stride_x * d->window.height * d->channels;
         ROLLED(y, patch.height) {
             copy_strip(memory, d, patch.image, top + y, rows);
-            product.to = patch_at(patch, y, 0);
-            multiply(&product);
+            gemm.to = patch_at(patch, y, 0);
+            run_gemm(&gemm);
         }
-    } else if (d->reading == WINDOWS) {
-        copy_windows(memory, d, patch, group, rows);
-        multiply(&product);
+    } else if (d->input_mode == IM2COL) {
+        im2col(memory, d, patch, group, rows);
+        run_gemm(&gemm);
     } else {
-        product.x = memory->arena + pixel_at(d->in, patch.image, top, 0) + group * d->channels;
-        product.x_pitch = d->in.pitch;
-        multiply_in_runs(product, d->run);
+        gemm.x = memory->arena + pixel_at(d->source, patch.image, top, 0) + group * d->channels;
+        gemm.x_pitch = d->source.pitch;
+        gemm_in_runs(gemm, d->run);
     }
-    finish(memory, result, &patch);
+    run_epilogue(memory, epilogue, &patch);
 }

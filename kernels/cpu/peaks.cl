@@ -7,7 +7,9 @@
 // 12 * count multiply-adds of vectors, in registers.
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void multiply_add(global vec *values, int count) {
     values += get_global_id(0) * count;
-    vec sums[12], factor = values[12], term = values[13];
+    vec sums[12];
+    vec factor = values[12];
+    vec term = values[13];
     UNROLLED(j, 12) sums[j] = values[j];
     for (int i = 0; i < count; i++) UNROLLED(j, 12) sums[j] = sums[j] * factor + term;
     UNROLLED(j, 12) values[j] = sums[j];
@@ -15,7 +17,11 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void multiply_add(global v
 
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void read_memory(global vec *values, int count) {
     values += get_global_id(0) * count;
-    vec even = 0.0f, odd = 0.0f;
-    for (int i = 0; i + 1 < count; i += 2) even += values[i], odd += values[i + 1];
+    vec even = 0.0f;
+    vec odd = 0.0f;
+    for (int i = 0; i + 1 < count; i += 2) {
+        even += values[i];
+        odd += values[i + 1];
+    }
     values[0] = even + odd;
 }

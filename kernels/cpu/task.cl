@@ -1,7 +1,7 @@
 // What every task is given, and the few things that plain OpenCL C cannot say.
 
 // PoCL emits a kernel's body three times, but a function that is kept out of line only once.
-#define OUTLINE static __attribute__((noinline))
+#define NOINLINE static __attribute__((noinline))
 
 // For an `n` that only becomes a constant when the function is inlined: LLVM tries to unroll before that, just once.
 #define UNROLLED_UP_TO(limit, i, n) UNROLLED(i, limit) if (i < (n))
@@ -15,18 +15,18 @@
 
 typedef struct {
     global float *arena;
-    global const float *data;  // weights, tables and settings. The settings' fields locate these in 4-byte words
+    global const float *data;  // weights, tables and the tasks' arguments. Offsets into it count 4-byte words
     global float *shared;      // scratch memory for all workers, which lasts from one task to the next
     global float *own;         // scratch memory for this worker
     int images;
 } Memory;
 
 // One instruction each, where fmax and fmin take several to handle NaN. A NaN in `b` is passed on.
-INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
-INLINE vec smaller(vec a, vec b) { return a < b ? a : b; }
+INLINE vec vmax(vec a, vec b) { return a > b ? a : b; }
+INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }
 
-INLINE int least(int a, int b) { return a < b ? a : b; }
-INLINE int most(int a, int b) { return a > b ? a : b; }
+INLINE int imin(int a, int b) { return a < b ? a : b; }
+INLINE int imax(int a, int b) { return a > b ? a : b; }
 
 // Where the i-th of `parts` nearly equal runs of `total` things starts.
-INLINE int share(int total, int i, int parts) { return (ulong)total * i / parts; }
+INLINE int part_start(int total, int i, int parts) { return (ulong)total * i / parts; }

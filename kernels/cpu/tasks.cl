@@ -11,34 +11,34 @@
 //   row 1      for each task, the items that are done
 //   row 2 + w  for each task, the items that are taken from worker w's run
 //
-// VEC, PANEL, CHUNK  see common/tensor.cl and multiply.cl
+// VEC, PANEL, CHUNK  see common/tensor.cl and gemm.cl
 // INTEL_RUNTIME      1 on Intel's CPU runtime, whose compiler does not say which CPU it is for
 
 #include "common/tensor.cl"
 #include "cpu/task.cl"
-#include "cpu/multiply.cl"
-#include "cpu/curves.cl"
-#include "cpu/result.cl"
+#include "cpu/gemm.cl"
+#include "cpu/activations.cl"
+#include "cpu/epilogue.cl"
 #include "cpu/direct.cl"
-#include "cpu/forms.cl"
+#include "cpu/winograd_variants.cl"
 #include "cpu/winograd.cl"
 #include "cpu/depthwise.cl"
 #include "cpu/pool.cl"
 
-enum { DIRECT, WINOGRAD_BLOCKS, WINOGRAD_INPUT, WINOGRAD_PRODUCT, WINOGRAD_OUTPUT, DEPTHWISE, POOL };
+enum { DIRECT, WINOGRAD_BLOCKS, WINOGRAD_INPUT, WINOGRAD_GEMM, WINOGRAD_OUTPUT, DEPTHWISE, POOL };
 
 typedef struct {
-    int kind, settings;
-    int items;  // for each image, except that WINOGRAD_PRODUCT covers the batch at once
+    int kind, args;
+    int items;  // for each image, except that WINOGRAD_GEMM covers the batch at once
 } Task;
 
 // A worker leaves after waiting for a millisecond or two: cores are scarce, and the one it waits for can go on alone.
 #if defined(__x86_64__)
-#define PATIENCE (1 << 16)
-#define RELAX() __builtin_ia32_pause()
+#define MAX_SPINS (1 << 16)
+#define SPIN_PAUSE() __builtin_ia32_pause()
 #else
-#define PATIENCE (1 << 22)
-#define RELAX()
+#define MAX_SPINS (1 << 22)
+#define SPIN_PAUSE()
 #endif
 
 // Orders ordinary memory around the counters. x86 does so anyway, and PoCL's mem_fence is empty.
@@ -49,27 +49,43 @@ typedef struct {
 #endif
 
 INLINE void run_item(const Memory *memory, Task task, int item) {
-    global const void *settings = memory->data + task.settings;
+    global const void *args = memory->data + task.args;
     switch (task.kind) {
-        case DIRECT: convolve_directly(memory, settings, item); break;
-        case WINOGRAD_BLOCKS: convolve_block(memory, settings, item); break;
-        case WINOGRAD_INPUT: transform_shared(memory, settings, item); break;
-        case WINOGRAD_PRODUCT: multiply_shared(memory, settings, item); break;
-        case WINOGRAD_OUTPUT: restore_shared(memory, settings, item); break;
-        case DEPTHWISE: convolve_depthwise(memory, settings, item); break;
-        case POOL: pool_line(memory, settings, item); break;
+        case DIRECT:
+            convolve_direct(memory, args, item);
+            break;
+        case WINOGRAD_BLOCKS:
+            convolve_block(memory, args, item);
+            break;
+        case WINOGRAD_INPUT:
+            read_shared_tile(memory, args, item);
+            break;
+        case WINOGRAD_GEMM:
+            gemm_shared(memory, args, item);
+            break;
+        case WINOGRAD_OUTPUT:
+            write_shared_tile(memory, args, item);
+            break;
+        case DEPTHWISE:
+            convolve_depthwise(memory, args, item);
+            break;
+        case POOL:
+            pool_line(memory, args, item);
+            break;
     }
 }
 
-OUTLINE void work(const Memory *memory, global const Task *tasks, int count, volatile global int *counters, int stride,
-                  int worker, int workers) {
+NOINLINE void work(const Memory *memory, global const Task *tasks, int count, volatile global int *counters, int stride,
+                   int worker, int workers) {
     ROLLED(index, count) {
         Task task = tasks[index];
-        int items = task.kind == WINOGRAD_PRODUCT ? task.items : task.items * memory->images, finished = 0;
+        int items = task.kind == WINOGRAD_GEMM ? task.items : task.items * memory->images;
+        int finished = 0;
         volatile global int *done = counters + stride + index;
         for (int i = 0; i < workers && *done + finished < items; i++) {
-            int owner = (worker + i) % workers, start = share(items, owner, workers);
-            int length = share(items, owner + 1, workers) - start;
+            int owner = (worker + i) % workers;
+            int start = part_start(items, owner, workers);
+            int length = part_start(items, owner + 1, workers) - start;
             volatile global int *taken = counters + (2 + owner) * stride + index;
             for (int next; *taken < length && (next = atomic_inc(taken)) < length; finished++)
                 run_item(memory, task, start + next);
@@ -77,8 +93,8 @@ OUTLINE void work(const Memory *memory, global const Task *tasks, int count, vol
         FENCE();
         if (finished) atomic_add(done, finished);
         for (int waited = 0; *done < items; waited++) {
-            if (waited == PATIENCE) return;
-            RELAX();
+            if (waited == MAX_SPINS) return;
+            SPIN_PAUSE();
         }
         FENCE();
     }
@@ -87,7 +103,9 @@ OUTLINE void work(const Memory *memory, global const Task *tasks, int count, vol
 kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run_tasks(
     global float *arena, global const float *data, global float *scratch, volatile global int *counters, int stride,
     int tasks, int count, int shared_size, int own_size) {
-    int workers = get_global_size(0), images = get_global_size(1), worker = atomic_inc(counters);
+    int workers = get_global_size(0);
+    int images = get_global_size(1);
+    int worker = atomic_inc(counters);
     if (worker == workers * images - 1) atomic_xchg(counters, 0);
     if (worker < workers) {
         Memory memory = {arena, data, scratch, scratch + shared_size + (size_t)worker * own_size, images};

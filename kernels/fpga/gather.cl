@@ -11,6 +11,9 @@ TASK gather(__global value *restrict arena, __global const int *restrict table,
     for (int i = 0, pixel = offset, c = 0; i < count; i++) {
         const int from = table[i];
         arena[pixel + c] = from < 0 ? 0 : arena[from];
-        if (++c == channels) c = 0, pixel += pitch;
+        if (++c == channels) {
+            c = 0;
+            pixel += pitch;
+        }
     }
 }

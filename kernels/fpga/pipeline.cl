@@ -2,7 +2,7 @@
 //
 //   memory -> mem_read -(windows)-> conv -(sums)-> max_pool -(results)-> mem_write -> memory
 //
-// Maps are channels last, in one arena. Filters go in groups of LANE_NUM; each group sweeps the whole map, row by row.
+// Feature maps are NHWC, in one arena. Filters go in groups of LANE_NUM; each group sweeps the whole map, row by row.
 // Every shape is an argument, and the host must make the kernels' counts agree, or a channel waits for ever.
 //
 // INTERFACE      the version of the kernels' arguments and layouts

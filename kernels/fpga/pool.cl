@@ -19,8 +19,14 @@ TASK max_pool(int groups, int height, int width, int rows, int columns, int size
               int stride_y, int stride_x, int out_height, int out_width) {
     Lanes above[MAX_WIDTH], two_above[MAX_WIDTH], outside;
     UNROLLED(l, LANE_NUM) outside.at[l] = LOWEST;
-    Lanes left = outside, two_left = outside;
-    int y = 0, x = 0, corner_y = first_y, corner_x = first_x, out_y = 0, out_x = 0;
+    Lanes left = outside;
+    Lanes two_left = outside;
+    int y = 0;
+    int x = 0;
+    int corner_y = first_y;
+    int corner_x = first_x;
+    int out_y = 0;
+    int out_x = 0;
 
     // A place in a line buffer is used again a whole row later.
     #pragma ivdep safelen(MIN_WIDTH)
@@ -28,21 +34,35 @@ TASK max_pool(int groups, int height, int width, int rows, int columns, int size
         Lanes pixel = outside;
         if (y < height && x < width) pixel = read_channel_intel(sums);
         Lanes best = largest(pixel, left, two_left, min(x, size_x - 1));
-        two_left = left, left = pixel;
+        two_left = left;
+        left = pixel;
         if (size_y > 1) {
-            const Lanes older = above[x], oldest = two_above[x];
-            two_above[x] = older, above[x] = best;
+            const Lanes older = above[x];
+            const Lanes oldest = two_above[x];
+            two_above[x] = older;
+            above[x] = best;
             best = largest(best, older, oldest, min(y, size_y - 1));
         }
 
         if (y == corner_y && x == corner_x && out_y < out_height && out_x < out_width) {
             write_channel_intel(results, best);
-            corner_x += stride_x, out_x++;
+            corner_x += stride_x;
+            out_x++;
         }
         if (++x == columns) {
-            x = 0, corner_x = first_x, out_x = 0;
-            if (y == corner_y) corner_y += stride_y, out_y++;
-            if (++y == rows) y = 0, corner_y = first_y, out_y = 0, group++;
+            x = 0;
+            corner_x = first_x;
+            out_x = 0;
+            if (y == corner_y) {
+                corner_y += stride_y;
+                out_y++;
+            }
+            if (++y == rows) {
+                y = 0;
+                corner_y = first_y;
+                out_y = 0;
+                group++;
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
-// A run of convolutions on the tensor cores of sm_80 and later, in one launch. Several groups share a multiprocessor,
-// so that one's waiting and writing overlap another's products.
+// A persistent kernel for a run of convolutions, on the tensor cores of sm_80 and later. Several groups share a
+// multiprocessor, so that one's waits and epilogue overlap another's GEMM.
 //
 // Each of the four warps has its own pixels, and loads them straight into registers, one step ahead: a thread takes
 // chunks q and q + 4 of its pixels, with q = lane % 4. Weights are shared, and pass through two buffers of local
@@ -12,25 +12,26 @@
 #define GROUP_SIZE 128
 #include "nvidia/ptx.cl"
 #include "nvidia/stage.cl"
-#include "nvidia/result.cl"
+#include "nvidia/epilogue.cl"
 #include "nvidia/tickets.cl"
 
 typedef struct {
     uint4 weights[2][WIDEST * 8];
     Job job;
     uint ticket, arrived;
-} Shared;
+} SharedMemory;
 
 INLINE void fetch_weights(local uint4 *to, global const uint4 *from, int filters) {
-    UNROLLED(i, 8) if (i < filters / 16) copy_async(to + i * GROUP_SIZE + get_local_id(0), from + i * GROUP_SIZE + get_local_id(0));
+    UNROLLED(i, 8) if (i < filters / 16)
+        copy_async(to + i * GROUP_SIZE + get_local_id(0), from + i * GROUP_SIZE + get_local_id(0));
 }
 
 // The lanes share the work on chunks: `chunks` holds those of four steps, of which this is number `ahead`.
-INLINE void fetch_pixels(Warp warp, uint4 *to, global const ushort *arena, const uint2 *windows, uint2 chunks, uint ahead,
-                         int blocks) {
+INLINE void fetch_pixels(Warp warp, uint4 *to, global const ushort *arena, const uint2 *windows, uint2 chunks,
+                         uint ahead, int blocks) {
     UNROLLED(part, 2) {
         uint lane = 8 * ahead + 4 * part + get_local_id(0) % 4;
-        uint2 chunk = (uint2)(from_lane(warp, chunks.x, lane), from_lane(warp, chunks.y, lane));
+        uint2 chunk = (uint2)(shfl(warp, chunks.x, lane), shfl(warp, chunks.y, lane));
         UNROLLED(i, 4) if (i < 2 * blocks) {
             bool inside = !missing_bits(windows[i], chunk);
             to[4 * part + i] = inside ? *(global const uint4 *)(arena + (windows[i].x + chunk.x)) : (uint4)0;
@@ -39,79 +40,98 @@ INLINE void fetch_pixels(Warp warp, uint4 *to, global const ushort *arena, const
 }
 
 // `blocks` and `filters` are constants, so that the sums stay in registers.
-INLINE void run_job(Warp warp, local Shared *shared, Schedule plan, global ushort *arena, global const uint4 *constants,
-                    global float4 *parked, global uint *arrivals, int blocks, int filters) {
+INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, global ushort *arena,
+                    global const uint4 *constants, global float4 *splitk_partials, global uint *arrivals, int blocks,
+                    int filters) {
     local const Job *job = &shared->job;
     local const Stage *s = &job->stage;
-    uint t = get_local_id(0), lane = t % 32, pixel = job->pixel + t / 32 * 16 * blocks, splits = s->splits.value;
-    int across = filters / 32, count = blocks * across;
+    uint t = get_local_id(0);
+    uint lane = t % 32;
+    uint pixel = job->pixel + t / 32 * 16 * blocks;
+    uint splits = s->splits.value;
+    int across = filters / 32;
+    int count = blocks * across;
     global const uint4 *weights = constants + s->weights + job->filter_tile * s->steps * filters * 8;
-    global const float4 *bias = (global const float4 *)constants + s->bias + job->filter_tile * filters / 4 + lane % 4 * 2;
-    float sums[16 * MOST_FRAGMENTS], share = job->split == 0;
+    global const float4 *bias = (global const float4 *)constants + s->bias + job->filter_tile * filters / 4
+                              + lane % 4 * 2;
+    float sums[16 * MAX_FRAGMENTS];
+    float bias_factor = job->split == 0;
     uint2 windows[4];
     uint4 now[8], next[8];
 
     fetch_weights(shared->weights[job->first_step % 2], weights + job->first_step * filters * 8, filters);
-    UNROLLED(f, MOST_FRAGMENTS) if (f < count)
-        start_fragment(sums + 16 * f, share * bias[f % across * 8], share * bias[f % across * 8 + 1]);
-    UNROLLED(i, 4) if (i < 2 * blocks) windows[i] = locate_window(s, pixel + i / 2 * 16 + lane / 4 * 2 + i % 2, job->pixels);
+    UNROLLED(f, MAX_FRAGMENTS) if (f < count)
+        start_fragment(sums + 16 * f, bias_factor * bias[f % across * 8], bias_factor * bias[f % across * 8 + 1]);
+    UNROLLED(i, 4) if (i < 2 * blocks)
+        windows[i] = locate_window(s, pixel + i / 2 * 16 + lane / 4 * 2 + i % 2, job->pixels);
     uint2 chunks = locate_chunk(s, 8 * job->first_step + lane);
-    await_inputs(job, plan, t, GROUP_SIZE);
+    await_inputs(job, queue, t, GROUP_SIZE);
     barrier(CLK_GLOBAL_MEM_FENCE);
     fetch_pixels(warp, next, arena, windows, chunks, 0, blocks);
 
     _Pragma("unroll 1") for (uint step = job->first_step, last = job->last_step, ahead = 1; step < last; step++) {
         UNROLLED(i, 8) if (i % 4 < 2 * blocks) now[i] = next[i];
         if (step + 1 < last) fetch_pixels(warp, next, arena, windows, chunks, ahead, blocks);
-        if (++ahead == 4) chunks = locate_chunk(s, 8 * (step + 2) + lane), ahead = 0;
+        if (++ahead == 4) {
+            chunks = locate_chunk(s, 8 * (step + 2) + lane);
+            ahead = 0;
+        }
         await_copies();
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (step + 1 < last) fetch_weights(shared->weights[(step + 1) % 2], weights + (step + 1) * filters * 8, filters);
+        if (step + 1 < last)
+            fetch_weights(shared->weights[(step + 1) % 2], weights + (step + 1) * filters * 8, filters);
         UNROLLED(part, 2) UNROLLED(j, 16) if (j < filters / 8) {
             uint4 w = shared->weights[step % 2][(2 * j + part) * 32 + lane];
             UNROLLED(k, 2) UNROLLED(b, 2) if (b < blocks) {
-                uint4 upper = now[4 * part + 2 * b], lower = now[4 * part + 2 * b + 1];
-                mma(warp, sums + b * filters / 2 + 4 * j, k ? upper.hi : upper.lo, k ? lower.hi : lower.lo, k ? w.hi : w.lo);
+                uint4 upper = now[4 * part + 2 * b];
+                uint4 lower = now[4 * part + 2 * b + 1];
+                mma(warp, sums + b * filters / 2 + 4 * j,
+                    k ? upper.hi : upper.lo, k ? lower.hi : lower.lo, k ? w.hi : w.lo);
             }
         }
     }
 
     if (count <= 4 && splits > 1) {
-        parked += (job->tile * 4 + t / 32) * splits * count * 128;
-        park_sums(parked, sums, count, job->split);
+        splitk_partials += (job->tile * 4 + t / 32) * splits * count * 128;
+        store_partials(splitk_partials, sums, count, job->split);
         barrier(CLK_GLOBAL_MEM_FENCE);
-        if (t == 0) shared->arrived = count_up_ordered(arrivals + job->tile, splits - 1);
+        if (t == 0) shared->arrived = inc_acq_rel(arrivals + job->tile, splits - 1);
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
         if (shared->arrived != splits - 1) return;
-        add_parked_sums(parked, sums, count, splits);
+        reduce_partials(splitk_partials, sums, count, splits);
     }
     activate_fragments(s, sums, count);
     UNROLLED(b, 2) if (b < blocks)
-        write_fragments(warp, arena, s, sums + b * filters / 2, across, pixel + 16 * b, job->pixels, job->filter_tile * filters);
+        write_fragments(warp, arena, s, sums + b * filters / 2, across, pixel + 16 * b, job->pixels,
+                        job->filter_tile * filters);
 }
 
 kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-void run_stages(global uint *state, int images, int jobs, global const Stage *stages, int stage_count, global ushort *arena,
-                global const uint4 *constants, global float4 *parked, global uint *arrivals) {
-    local Shared shared;
+void run_stages(global uint *state, int images, int jobs, global const Stage *stages, int stage_count,
+                global ushort *arena, global const uint4 *constants, global float4 *splitk_partials,
+                global uint *arrivals) {
+    local SharedMemory shared;
     DECLARE_WARP(warp);
-    Schedule plan = {state, stages, stage_count, images, jobs};
-    uint t = get_local_id(0), stage = 0;
+    JobQueue queue = {state, stages, stage_count, images, jobs};
+    uint t = get_local_id(0);
+    uint stage = 0;
     while (true) {
-        if (t == 0) shared.ticket = draw_ticket(plan);
+        if (t == 0) shared.ticket = draw_ticket(queue);
         barrier(CLK_LOCAL_MEM_FENCE);
-        uint turn = shared.ticket >= tickets_in_a_launch(plan), ticket = shared.ticket - turn * tickets_in_a_launch(plan);
-        if (ticket == plan.jobs) clear_other_counts(plan, turn, t, GROUP_SIZE);
-        if (ticket >= plan.jobs) return;
-        while (first_jobs(plan)[stage + 1] <= ticket) stage++;
+        uint turn = shared.ticket >= tickets_in_a_launch(queue);
+        uint ticket = shared.ticket - turn * tickets_in_a_launch(queue);
+        if (ticket == queue.jobs) clear_other_counts(queue, turn, t, GROUP_SIZE);
+        if (ticket >= queue.jobs) return;
+        while (first_jobs(queue)[stage + 1] <= ticket) stage++;
         if (t < sizeof(Stage) / 4) ((local uint *)&shared.job)[t] = ((global const uint *)(stages + stage))[t];
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (t == 0) describe_job(&shared.job, plan, turn, stage, ticket - first_jobs(plan)[stage]);
+        if (t == 0) describe_job(&shared.job, queue, turn, stage, ticket - first_jobs(queue)[stage]);
         barrier(CLK_LOCAL_MEM_FENCE);
 #define EACH(number, blocks, filters) \
-        if (shared.job.stage.shape == number) run_job(warp, &shared, plan, arena, constants, parked, arrivals, blocks, filters);
+        if (shared.job.stage.shape == number) \
+            run_job(warp, &shared, queue, arena, constants, splitk_partials, arrivals, blocks, filters);
         SHAPES
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
-        publish(&shared.job, images_of(&shared.job), plan, t, GROUP_SIZE);
+        publish(&shared.job, images_of(&shared.job), queue, t, GROUP_SIZE);
     }
 }

@@ -14,12 +14,13 @@ typedef int Warp;
 
 // d += a * b, with the fragments of mma.m16n8k16. `upper` and `lower` are from rows lane / 4 and lane / 4 + 8.
 INLINE void mma(Warp warp, float *d, uint2 upper, uint2 lower, uint2 b) {
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+                 " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
                  : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
                  : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(b.x), "r"(b.y));
 }
 
-INLINE uint from_lane(Warp warp, uint value, uint lane) {
+INLINE uint shfl(Warp warp, uint value, uint lane) {
     asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
     return value;
 }
@@ -32,7 +33,8 @@ INLINE uint pack_halves(float low, float high) {
 
 INLINE float2 unpack_halves(uint pair) {
     float low, high;
-    asm("{ .reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }" : "=f"(low), "=f"(high) : "r"(pair));
+    asm("{ .reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }"
+        : "=f"(low), "=f"(high) : "r"(pair));
     return (float2)(low, high);
 }
 
@@ -41,12 +43,12 @@ INLINE uint max_halves(uint a, uint b) {
     return a;
 }
 
-INLINE float quick_exp2(float x) {
+INLINE float fast_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 
-INLINE float quick_reciprocal(float x) {
+INLINE float fast_reciprocal(float x) {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
@@ -74,17 +76,17 @@ INLINE void add_release(global uint *word, uint amount) {
 }
 
 // These return the count and raise it, from `last` back to 0. The second also orders memory around it.
-INLINE uint count_up(global uint *word, uint last) {
+INLINE uint inc_relaxed(global uint *word, uint last) {
     asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %0;" : "+r"(last) : "l"(word) : "memory");
     return last;
 }
 
-INLINE uint count_up_ordered(global uint *word, uint last) {
+INLINE uint inc_acq_rel(global uint *word, uint last) {
     asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %0;" : "+r"(last) : "l"(word) : "memory");
     return last;
 }
 
-INLINE void give_up(void) { asm volatile("trap;"); }  // the launch fails, and the host gets an error
+INLINE void trap(void) { asm volatile("trap;"); }  // the launch fails, and the host gets an error
 
 #else
 
@@ -109,17 +111,21 @@ INLINE uint max_halves(uint a, uint b) {
 // It gets columns 2q and 2q + 1 of d's rows r and r + 8.
 INLINE void mma(Warp warp, float *d, uint2 upper, uint2 lower, uint2 b) {
     uint item = get_local_id(0);
-    vstore2(upper, 3 * item, warp), vstore2(lower, 3 * item + 1, warp), vstore2(b, 3 * item + 2, warp);
+    vstore2(upper, 3 * item, warp);
+    vstore2(lower, 3 * item + 1, warp);
+    vstore2(b, 3 * item + 2, warp);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint i = 0; i < 4; i++)
         for (uint q = 0; q < 4; q++) {
-            uint row = item / 4 * 4 + q, column = item / 32 * 32 + (item % 4 * 2 + i % 2) * 4 + q;
-            d[i] += dot(vload_half4(3 * row + i / 2, (local half *)warp), vload_half4(3 * column + 2, (local half *)warp));
+            uint row = item / 4 * 4 + q;
+            uint column = item / 32 * 32 + (item % 4 * 2 + i % 2) * 4 + q;
+            d[i] += dot(vload_half4(3 * row + i / 2, (local half *)warp),
+                        vload_half4(3 * column + 2, (local half *)warp));
         }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE uint from_lane(Warp warp, uint value, uint lane) {
+INLINE uint shfl(Warp warp, uint value, uint lane) {
     warp[get_local_id(0)] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     value = warp[get_local_id(0) / 32 * 32 + lane];
@@ -127,20 +133,20 @@ INLINE uint from_lane(Warp warp, uint value, uint lane) {
     return value;
 }
 
-INLINE float quick_exp2(float x) { return exp2(x); }
-INLINE float quick_reciprocal(float x) { return 1.0f / x; }
+INLINE float fast_exp2(float x) { return exp2(x); }
+INLINE float fast_reciprocal(float x) { return 1.0f / x; }
 INLINE void store_if(bool wanted, global uint4 *to, uint4 v) { if (wanted) *to = v; }
 INLINE void copy_async(local uint4 *to, global const uint4 *from) { *to = *from; }
 INLINE void await_copies(void) {}
 INLINE uint load_acquire(global uint *word) { return atomic_or(word, 0); }
 INLINE void add_release(global uint *word, uint amount) { atomic_add(word, amount); }
-INLINE void give_up(void) {}
+INLINE void trap(void) {}
 
-INLINE uint count_up(global uint *word, uint last) {
+INLINE uint inc_relaxed(global uint *word, uint last) {
     uint count = atomic_inc(word);
     if (count == last) atomic_xchg(word, 0);
     return count;
 }
-#define count_up_ordered count_up
+#define inc_acq_rel inc_relaxed
 
 #endif

@@ -1,4 +1,4 @@
-// A convolution in half precision as a matrix product: pixels x depth times depth x filters.
+// A convolution in half precision as an implicit GEMM: pixels x depth times depth x filters.
 //
 // Depth goes in steps of 64 values, or eight chunks of eight channels. Chunks run over a block of channels, then over
 // taps, then over blocks, so neighbouring steps read nearly the same memory.
@@ -6,27 +6,27 @@
 // Pixels are numbered through the whole batch. With a pooled output they go by 2x2 blocks instead of by rows.
 // The tensor cores give a thread rows r and r + 8 of sixteen: those are made pixels 2r and 2r + 1.
 //
-// yolocl/backends/nvidia/stage_table.py writes these structs.
+// yolocl/backends/nvidia/stage_table.py fills these structs.
 
 typedef struct {
     uint value, inverse;  // inverse = 2^32 / value, rounded down
-} Divisor;
+} FastDivisor;
 
 typedef struct {
     uint offset, pitch;  // a pitch of 0 means that the tensor is absent
 } View;
 
-enum { SLOPED, MISH, SWISH, LOGISTIC };
+enum { LINEAR, MISH, SWISH, LOGISTIC };  // the functions of yolocl/plan/activations.py. LINEAR applies the slope
 
 typedef struct {
-    View in, output, pooled, upsampled, residual;
+    View source, output, pooled, upsampled, residual;
     uint image_stride, in_height, in_width, channels;
     uint stride_y, stride_x, top, left;
     uint height, width, filters, activation;
     float slope;
-    Divisor window_width, taps, block;  // block: chunks in a block of channels
-    Divisor across, down;               // the result's pixels, or its 2x2 blocks
-    Divisor image_pixels, filter_tiles, splits;
+    FastDivisor window_width, taps, block;  // block: chunks in a block of channels
+    FastDivisor across, down;               // the result's pixels, or its 2x2 blocks
+    FastDivisor image_pixels, filter_tiles, splits;
     uint shape;  // which of the kernel's tile shapes
     uint tile_pixels, tile_filters, steps;
     uint weights, bias;  // where they start, in units of 16 bytes
@@ -34,21 +34,25 @@ typedef struct {
     uint steps_per_slot;
 } Stage;
 
-INLINE uint divide(uint n, Divisor d, uint *remainder) {
-    uint quotient = mul_hi(n, d.inverse), rest = n - quotient * d.value;
+INLINE uint divide(uint n, FastDivisor d, uint *remainder) {
+    uint quotient = mul_hi(n, d.inverse);
+    uint rest = n - quotient * d.value;
     *remainder = rest >= d.value ? rest - d.value : rest;
     return quotient + (rest >= d.value);
 }
 
 typedef struct {
     uint image, y, x;
-} Place;
+} Coord;
 
-INLINE Place place_of(STAGE_SPACE const Stage *s, uint pixel) {
+INLINE Coord coord_of(STAGE_SPACE const Stage *s, uint pixel) {
     bool blocks = s->pooled.pitch;
-    Place at;
+    Coord at;
     at.image = divide(divide(blocks ? pixel / 4 : pixel, s->across, &at.x), s->down, &at.y);
-    if (blocks) at.y = 2 * at.y + pixel / 2 % 2, at.x = 2 * at.x + pixel % 2;
+    if (blocks) {
+        at.y = 2 * at.y + pixel / 2 % 2;
+        at.x = 2 * at.x + pixel % 2;
+    }
     return at;
 }
 
@@ -56,21 +60,23 @@ INLINE uint bits_between(int low, int high) { return high > low ? (1u << high) -
 
 // Where a pixel's window starts in the arena, and which of its rows (from bit 0) and columns (from bit 16) are inside.
 INLINE uint2 locate_window(STAGE_SPACE const Stage *s, uint pixel, uint pixels) {
-    Place at = place_of(s, pixel);
-    int top = at.y * s->stride_y - s->top, left = at.x * s->stride_x - s->left;
+    Coord at = coord_of(s, pixel);
+    int top = at.y * s->stride_y - s->top;
+    int left = at.x * s->stride_x - s->left;
     uint rows = bits_between(max(-top, 0), min((int)s->in_height - top, 15));
     uint columns = bits_between(max(-left, 0), min((int)s->in_width - left, 15));
-    uint start = at.image * s->image_stride + s->in.offset + (top * s->in_width + left) * s->in.pitch;
+    uint start = at.image * s->image_stride + s->source.offset + (top * s->in_width + left) * s->source.pitch;
     return (uint2)(start, pixel < pixels ? rows | columns << 16 : 0);
 }
 
 // A chunk's distance from the start of its window, and the bits of the row and column that it needs.
 INLINE uint2 locate_chunk(STAGE_SPACE const Stage *s, uint chunk) {
     uint within, tap, column;
-    uint block = divide(divide(chunk, s->block, &within), s->taps, &tap), row = divide(tap, s->window_width, &column);
+    uint block = divide(divide(chunk, s->block, &within), s->taps, &tap);
+    uint row = divide(tap, s->window_width, &column);
     uint channel = 8 * (block * s->block.value + within);
     uint bits = channel < s->channels ? 1u << row | 0x10000u << column : UINT_MAX;  // past the depth: never inside
-    return (uint2)((row * s->in_width + column) * s->in.pitch + channel, bits);
+    return (uint2)((row * s->in_width + column) * s->source.pitch + channel, bits);
 }
 
 INLINE uint missing_bits(uint2 window, uint2 chunk) { return ~window.y & chunk.y; }  // 0 inside the image

@@ -15,7 +15,7 @@
 #define GROUP_SIZE 128
 #include "nvidia/ptx.cl"
 #include "nvidia/stage.cl"
-#include "nvidia/result.cl"
+#include "nvidia/epilogue.cl"
 #ifdef CHANNELS
 #include "common/frames.cl"
 #endif
@@ -26,17 +26,18 @@
 
 INLINE uint2 input_pixel(global const ushort *source, const Stage *s, uint image, uint y, uint x) {
 #ifdef CHANNELS
-    float4 value = input_from_frame((global const uchar *)source, ((global const Frame *)source)[image], y, x);
+    float4 value = input_from_frame((global const uchar *)source, ((global const FrameLayout *)source)[image], y, x);
     return (uint2)(pack_halves(value.x, value.y), pack_halves(value.z, value.w));
 #else
-    return *(global const uint2 *)(source + (image * s->image_stride + s->in.offset + (y * s->in_width + x) * s->in.pitch));
+    uint at = image * s->image_stride + s->source.offset + (y * s->in_width + x) * s->source.pitch;
+    return *(global const uint2 *)(source + at);
 #endif
 }
 
 // `sums` is a fragment for each of the block's two rows.
-INLINE void write_block(global ushort *arena, const Stage *s, float *sums, Place at, uint filter) {
+INLINE void write_block(global ushort *arena, const Stage *s, float *sums, Coord at, uint filter) {
     uint image = at.image * s->image_stride;
-    bool pool_first = !s->output.pitch && s->activation == SLOPED;  // a rising activation keeps the largest
+    bool pool_first = !s->output.pitch && s->activation == LINEAR;  // a monotonic activation commutes with max
     uint4 chunks[4];
     if (pool_first) UNROLLED(i, 16) sums[i] = fmax(sums[i], sums[16 + i]);
     UNROLLED(row, 2) if (row == 0 || !pool_first) {
@@ -59,13 +60,18 @@ void stem(global ushort *arena, global const uint2 *constants, global const usho
     local uint2 patch[PATCH_LOADS * GROUP_SIZE];
     DECLARE_WARP(warp);
     const Stage stage = STAGE;
-    uint t = get_local_id(0), lane = t % 32, image = get_group_id(2);
-    uint top = get_group_id(1) * TILE_ROWS, left = get_group_id(0) * 32;
+    uint t = get_local_id(0);
+    uint lane = t % 32;
+    uint image = get_group_id(2);
+    uint top = get_group_id(1) * TILE_ROWS;
+    uint left = get_group_id(0) * 32;
     uint2 loaded[PATCH_LOADS], weights[ROWS][4 * FRAGMENTS];
     float4 bias[FRAGMENTS][2];
     UNROLLED(i, PATCH_LOADS) {
-        uint row = (i * GROUP_SIZE + t) / PATCH_WIDTH, column = (i * GROUP_SIZE + t) % PATCH_WIDTH;
-        uint y = top * STRIDE_Y + row - stage.top, x = left * STRIDE_X + column - stage.left;
+        uint row = (i * GROUP_SIZE + t) / PATCH_WIDTH;
+        uint column = (i * GROUP_SIZE + t) % PATCH_WIDTH;
+        uint y = top * STRIDE_Y + row - stage.top;
+        uint x = left * STRIDE_X + column - stage.left;
         bool inside = row < PATCH_HEIGHT && y < stage.in_height && x < stage.in_width;
         loaded[i] = inside ? input_pixel(source, &stage, image, y, x) : (uint2)0;
     }
@@ -81,10 +87,12 @@ void stem(global ushort *arena, global const uint2 *constants, global const usho
         UNROLLED(block_row, 2) {
             start_fragment(sums + 16 * block_row, bias[f][0], bias[f][1]);
             UNROLLED(row, ROWS) {
-                local const uint2 *taps = patch + ((y + block_row) * STRIDE_Y + row) * PATCH_WIDTH + x * STRIDE_X + lane % 4;
-                UNROLLED(j, 4) mma(warp, sums + 16 * block_row + 4 * j, taps[0], taps[STRIDE_X], weights[row][4 * f + j]);
+                local const uint2 *taps = patch + ((y + block_row) * STRIDE_Y + row) * PATCH_WIDTH
+                                        + x * STRIDE_X + lane % 4;
+                UNROLLED(j, 4)
+                    mma(warp, sums + 16 * block_row + 4 * j, taps[0], taps[STRIDE_X], weights[row][4 * f + j]);
             }
         }
-        write_block(arena, &stage, sums, (Place){image, top + y, left + x}, 32 * f + lane % 4 * 8);
+        write_block(arena, &stage, sums, (Coord){image, top + y, left + x}, 32 * f + lane % 4 * 8);
     }
 }

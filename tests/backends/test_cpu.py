@@ -1,4 +1,4 @@
-"""The cpu backend's schedules, vector widths and joined stages, against the reference."""
+"""The cpu backend's schedules, vector widths and fused stages, against the reference."""
 
 import os
 import sys
@@ -14,10 +14,11 @@ from tests.support.processes import run_python
 from tests.support.random_graphs import random_case
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
-from yolocl.backends.cpu.forms import FORMS, Form
 from yolocl.backends.cpu.machine import Machine
+from yolocl.backends.cpu.winograd_variants import VARIANTS, WinogradVariant
 from yolocl.engine.kernel_backend import Step
 from yolocl.graph.activations import ACTIVATIONS
+from yolocl.plan.activations import FUSED_ACTIVATIONS, SLOPES
 from yolocl.plan.planner import make_plan
 from yolocl.plan.precision import FP32
 from yolocl.runtime.context import context_for
@@ -51,19 +52,19 @@ def depthwise(channels, size=3, activation="leaky", more=""):
 
 @every_machine
 @pytest.mark.parametrize("blocks", [0, 2])
-@pytest.mark.parametrize("form", FORMS, ids=lambda form: f"{form.outputs}/{form.stride}")
-def test_winograd(form, blocks, machine, tmp_path):
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: f"{variant.outputs}/{variant.stride}")
+def test_winograd(variant, blocks, machine, tmp_path):
     backend = backend_for(machine)
-    backend.choose = lambda stage, batch: (FORMS.index(form), blocks, machine.panel)
-    stride = f"stride={form.stride}"
+    backend.choose = lambda stage, batch: (VARIANTS.index(variant), blocks, machine.panel)
+    stride = f"stride={variant.stride}"
     mish, leaky = conv(70, 3, "mish", stride), conv(70, 3, "leaky", stride)
     cases = [(mish, 13, 11), (leaky + UPSAMPLE, 1, 20)]
-    if form.stride == 1:
+    if variant.stride == 1:
         cases.append((leaky + mish + "[shortcut] from=-2", 9, 14))
-    if form.outputs % 2 == 0:
+    if variant.outputs % 2 == 0:
         cases += [(leaky + POOL, 14, 26), (mish + POOL + UPSAMPLE + "[route] layers=-1,-3", 12, 16)]
     for layers, height, width in cases:
-        size = {"height": height * form.stride, "width": (width - 1) * form.stride + 1}
+        size = {"height": height * variant.stride, "width": (width - 1) * variant.stride + 1}
         check(backend, *case_of(tmp_path, layers, 3, channels=21, **size))
 
 
@@ -136,17 +137,19 @@ def test_random_graph(seed, machine, tmp_path):
     check(backend_for(machine), *random_case(seed, tmp_path, 3, heads=False))
 
 
-@pytest.mark.parametrize("curve", ["mish", "swish", "logistic"])
-def test_curves_are_accurate_for_any_input(curve, tmp_path):
-    network, weights, _ = case_of(tmp_path, conv(1, 1, curve), channels=1, height=1, width=4007)
+@pytest.mark.parametrize("activation", sorted(FUSED_ACTIVATIONS.keys() - SLOPES))
+def test_activations_are_accurate_for_any_input(activation, tmp_path):
+    network, weights, _ = case_of(tmp_path, conv(1, 1, activation), channels=1, height=1, width=4007)
     weights[0].kernel[...], weights[0].bias[...] = 1, 0
     x = np.array([*np.linspace(-80, 80, 4001), -3e38, -1e4, -100, 100, 1e4, 3e38], np.float32).reshape(1, 1, 1, -1)
     with model_of(network, weights, backend_for()) as model:
-        np.testing.assert_allclose(model.forward(x)[0], ACTIVATIONS[curve](x.astype(np.float64)), 1e-6, 1e-35)
+        np.testing.assert_allclose(model.forward(x)[0], ACTIVATIONS[activation](x.astype(np.float64)), 1e-6, 1e-35)
 
 
 def test_overhanging_tiles_leave_positions_out():
-    needed = {form.outputs: int(form.cover(13, may_shift=True)[1].sum()) for form in FORMS if form.stride == 1}
+    needed = {
+        variant.outputs: int(variant.cover(13, may_shift=True)[1].sum()) for variant in VARIANTS if variant.stride == 1
+    }
     assert needed == {2: 27, 3: 23, 4: 22, 6: 22}
 
 
@@ -161,7 +164,7 @@ def test_large_weights_get_small_tiles(tmp_path):
     for channels, size, outputs in ((1024, 13, 3), (64, 104, 6)):
         network, weights, _ = case_of(tmp_path, conv(channels), channels=channels, height=size, width=size)
         (stage,) = make_plan(network, weights, network.outputs, backend.target).stages
-        assert FORMS[backend.choices(stage, 1)[0][0]].outputs == outputs
+        assert VARIANTS[backend.choices(stage, 1)[0][0]].outputs == outputs
 
 
 def test_forward_leaves_the_callers_array_alone(tmp_path):
@@ -197,7 +200,7 @@ def test_pocls_threads_are_pinned_unless_they_are_limited():
 
 def test_the_roofline_counts_the_products_that_are_made(tmp_path):
     backend = backend_for(MACHINES["avx2"])
-    backend.choose = lambda stage, batch: (FORMS.index(Form(3, 1)), 0, 2)
+    backend.choose = lambda stage, batch: (VARIANTS.index(WinogradVariant("F3", 3, 1)), 0, 2)
     network, weights, _ = case_of(tmp_path, conv(32), channels=16, height=13, width=13)
     step = Step(make_plan(network, weights, network.outputs, backend.target).stages, [])
     assert work_of(step, backend) == ("F3, shared", 23 * 23 * 16 * 32, 4 * (25 * 16 * 32 + 169 * 48))

@@ -57,7 +57,7 @@ def test_nms_gets_all_of_them(crowded):
 def test_past_the_limit_comes_an_error_and_the_model_goes_on(crowded, monkeypatch):
     model = crowded()
     want = model.detect(picture(), thresh=0.1)
-    monkeypatch.setattr(decoding, "_MOST_CANDIDATES", EVERY - 1)
+    monkeypatch.setattr(decoding, "_MAX_CANDIDATES", EVERY - 1)
     with pytest.raises(InputError, match="102,400 boxes pass"):
         model.detect(picture(), thresh=0)
     assert_identical(model.detect(picture(), thresh=0.1), want)

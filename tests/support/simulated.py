@@ -6,7 +6,7 @@ from tests.support.devices import model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.random_graphs import TREE_NAME, write_random_cfg
 from tests.support.tilings import SMALL_TILE, force
-from yolocl.backends.cpu.forms import FORMS
+from yolocl.backends.cpu.winograd_variants import VARIANTS
 from yolocl.backends.registry import open_backend
 from yolocl.plan.precision import PRECISIONS
 from yolocl.runtime.context import context_for
@@ -50,11 +50,11 @@ def convolutions(folder, name, precision, method, tile=SMALL_TILE):
 
 
 def cpu_schedules(folder):
-    """Each Winograd form, in blocks and shared, and a depthwise stage joined with its neighbours."""
+    """Each Winograd variant, in blocks and shared, and a depthwise stage fused with its neighbours."""
     backend = simulated_backend("cpu")[0]
     cases = [(conv(6, 1) + conv(6, more="groups=6") + conv(5, 1) + "[maxpool] size=3 stride=2", None)]
-    for index, form in enumerate(FORMS):
-        cases += [(conv(9, more=f"stride={form.stride}"), (index, n, backend.machine.panel)) for n in (0, 1)]
+    for index, variant in enumerate(VARIANTS):
+        cases += [(conv(9, more=f"stride={variant.stride}"), (index, n, backend.machine.panel)) for n in (0, 1)]
     for layers, choice in cases:
         if choice:
             backend.choose = lambda stage, batch, choice=choice: choice

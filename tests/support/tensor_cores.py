@@ -5,7 +5,7 @@ import pytest
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from yolocl.backends.nvidia.backend import MmaBackend
-from yolocl.backends.nvidia.stage_table import Tiling
+from yolocl.backends.nvidia.stage_table import TensorCoreTiling
 from yolocl.plan.precision import FP16
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
@@ -29,7 +29,7 @@ def force_tile(backend, tile, split):
         if not fitting:
             return usual(stage, batch)
         choice = max(fitting) if split else min(fitting)
-        used.add(Tiling(*choice))
+        used.add(TensorCoreTiling(*choice))
         return choice
 
     backend.choose = choose

@@ -3,14 +3,14 @@
 import random
 
 from tests.support.devices import backend_named
-from yolocl.backends.gpu.tiling import TILE_SPEEDS, Tiling
+from yolocl.backends.gpu.tiling import TILE_SPEEDS, GemmTiling
 
 SMALL_TILE = min((tile for tile in TILE_SPEEDS if tile.items >= 64), key=lambda tile: tile.local_bytes)
 METHODS = ("direct", "split", "winograd")
 
 
 def method_of(choice):
-    tiling = Tiling.of(choice)
+    tiling = GemmTiling.of(choice)
     return "winograd" if tiling.winograd else "split" if tiling.splits > 1 else "direct"
 
 
@@ -19,7 +19,7 @@ def force(backend, tile, method, seed=0):
     rng, used = random.Random(seed), set()
 
     def choose(conv, batch):
-        choices = [choice for choice in backend.choices(conv, batch) if Tiling.of(choice).tile == tile]
+        choices = [choice for choice in backend.choices(conv, batch) if GemmTiling.of(choice).tile == tile]
         fitting = {name: [choice for choice in choices if method_of(choice) == name] for name in METHODS}
         choice = rng.choice(fitting[method] or fitting["direct"])
         used.add(method_of(choice))

@@ -5,7 +5,7 @@ import pytest
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import assert_as_reference, case_of, conv, write_model
 from tests.support.tilings import SMALL_TILE
-from yolocl.backends.gpu.tiling import Tiling
+from yolocl.backends.gpu.tiling import GemmTiling
 from yolocl.backends.registry import open_backend
 from yolocl.cli.main import main
 from yolocl.errors import YoloclWarning
@@ -14,7 +14,11 @@ from yolocl.runtime import tuning
 from yolocl.runtime.context import context_for
 from yolocl.tools import tune
 
-CHOICES = [Tiling(SMALL_TILE).choice, Tiling(SMALL_TILE, splits=2).choice, Tiling(SMALL_TILE, winograd=True).choice]
+CHOICES = [
+    GemmTiling(SMALL_TILE).choice,
+    GemmTiling(SMALL_TILE, splits=2).choice,
+    GemmTiling(SMALL_TILE, winograd=True).choice,
+]
 
 
 @pytest.fixture(autouse=True)

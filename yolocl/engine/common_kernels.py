@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from yolocl.engine.workspace import Workspace, activation_settings, window_fields
+from yolocl.engine.workspace import WINDOW, Workspace, activation_settings, window_fields
+from yolocl.graph.layers import Window
 from yolocl.plan import stages
 from yolocl.plan.stages import Stage, Tensor
-from yolocl.runtime.launch import Kernel, Launch, fit_group, int_struct
+from yolocl.runtime.launch import Kernel, Launch, fit_group
 from yolocl.runtime.sources import Macros
 
 _POOL_KINDS = {"max": "MAXIMUM", "mean": "MEAN", "sum": "SUM"}
@@ -26,7 +27,7 @@ class CommonKernels:
     def bind(self, file: str, name: str, items: int, *arguments: Any, macros: Macros | None = None) -> Launch:
         """A kernel of kernels/common/ whose first argument is the arena, with `items` work-items for each image."""
         workspace = self.workspace
-        values = [workspace.tensor(value) if isinstance(value, Tensor) else value for value in arguments]
+        values = [self._argument(value) for value in arguments]
 
         def build(group_size: int) -> Kernel:
             settings = {"VEC": self.vector, **workspace.precision.macros, "GROUP_SIZE": group_size, **(macros or {})}
@@ -35,6 +36,11 @@ class CommonKernels:
         kernel, size = fit_group(build, self.group_size, workspace.context.device)
         groups = -(-items // size)
         return Launch(kernel, lambda images: (groups, images), (size, 1))
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return self.workspace.tensor(value)
+        return WINDOW.pack(window_fields(value)) if isinstance(value, Window) else value
 
     def launch(self, stage: Stage) -> Launch:
         assert isinstance(stage, stages.Unary)
@@ -48,13 +54,13 @@ class CommonKernels:
                 items, vector = (vectors, self.vector) if aligned else (elements, 1)
                 return self.bind("copy", "copy", items, source, output, *settings, macros={**macros, "VEC": vector})
             case stages.Reduce():
-                window, kind = int_struct(*window_fields(stage.window)), _POOL_KINDS[stage.kind]
-                return self.bind("pool", "pool", vectors, source, output, window, macros={"KIND": kind})
+                kind = _POOL_KINDS[stage.kind]
+                return self.bind("pool", "pool", vectors, source, output, stage.window, macros={"KIND": kind})
             case stages.Depthwise():
                 macros, slope = activation_settings(stage.activation)
-                window, weights = int_struct(*window_fields(stage.window)), upload(depthwise_rows(stage))
+                weights = upload(depthwise_rows(stage))
                 return self.bind(
-                    "depthwise", "depthwise", vectors, source, output, window, weights, slope, macros=macros
+                    "depthwise", "depthwise", vectors, source, output, stage.window, weights, slope, macros=macros
                 )
             case stages.Add():
                 plain = np.repeat(np.array([[1], [1], [0]], np.float32), output.shape.channels, axis=1)
@@ -66,14 +72,13 @@ class CommonKernels:
                 channel, pixel = np.divmod(stage.table().transpose(1, 2, 0), source.shape.pixels)
                 table = upload((pixel * source.pitch + channel).astype(np.int32))
                 return self.bind("select", "gather", elements, source, output, table)
-            case stages.ChannelMax():
+            case stages.ChannelMaxStage():
                 return self.bind("select", "channel_max", elements, source, output)
             case stages.LocalConv():
                 kernel, bias = stage.filters()
                 weights, biases = upload(kernel.transpose(0, 1, 2, 4, 5, 3)), upload(bias.transpose(1, 2, 0))
-                window = int_struct(*window_fields(stage.window))
-                return self.bind("local", "local_conv", elements, source, output, window, weights, biases)
-            case stages.Softmax():
+                return self.bind("local", "local_conv", elements, source, output, stage.window, weights, biases)
+            case stages.SoftmaxStage():
                 starts = _softmax_starts(stage)
                 bounds = upload(np.array([*starts, output.shape.size], np.int32))
                 runs, temperature = len(starts), float(stage.temperature)
@@ -91,7 +96,7 @@ def depthwise_rows(stage: stages.Depthwise) -> Any:
     return np.pad(rows, ((0, 0), (0, stage.output.span - len(bias))))
 
 
-def _softmax_starts(stage: stages.Softmax) -> list[int]:
+def _softmax_starts(stage: stages.SoftmaxStage) -> list[int]:
     if stage.tree:
         return [start for start, _ in stage.tree.sibling_runs]
     size = stage.output.shape.size

@@ -16,35 +16,26 @@ from yolocl.graph.layers import Head, Region, Tree, Yolo, YoloV1
 from yolocl.graph.network import Network
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.launch import Launch
+from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import pinned_bytes
 
-_INTS = ("kind", "first_box", "boxes_per_cell", "classes", "side", "fields", "squashed", "squared", "softmax")
-_HEAD = np.dtype(
-    [
-        ("in", "<i4", 8),
-        *((name, "<i4") for name in (*_INTS, "anchors", "tree", "runs")),
-        ("scale_xy", "<f4"),
-        ("corner", "<f4"),
-    ]
-)
-_YOLO, _GAUSSIAN_YOLO, _REGION, _DETECTION = range(4)
+_HEAD = Struct("common/decode.cl", "Head")
 _CORNERS = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
 _FOUND, _CAPACITY, _THRESH, _TURN = range(6, 10)  # the kernel's last arguments
 _USUAL_CANDIDATES = 255  # of one image: so many come back together with their count
-_MOST_CANDIDATES = 1 << 25  # of one batch: a gigabyte
+_MAX_CANDIDATES = 1 << 25  # of one batch: a gigabyte
 
 
 def bind_decoder(kernels: CommonKernels, network: Network, inputs: Mapping[int, Tensor]) -> Launch:
     """The decoding kernel for the network's heads, whose inputs are found by layer in `inputs`."""
-    table = np.zeros(len(network.heads), _HEAD)
+    rows = []
     anchors: list[Any] = [(0, 0)]
     trees = [0]
     boxes = 0
-    for row, head in zip(table, network.heads, strict=True):
+    for head in network.heads:
         tensor = inputs[head.inputs[0]]
-        settings: dict[str, Any] = {"in": kernels.workspace.fields(tensor), "first_box": boxes, "classes": head.classes}
-        for name, value in (settings | _settings(head)).items():
-            row[name] = value
+        row: dict[str, Any] = dict.fromkeys(_HEAD.names, 0) | _settings(head)
+        row |= {"source": kernels.workspace.tensor_fields(tensor), "first_box": boxes, "classes": head.classes}
         if isinstance(head, Yolo | Region):
             _, height, width = network.input_shape if isinstance(head, Yolo) else tensor.shape
             row["anchors"], row["boxes_per_cell"] = len(anchors), len(head.anchors)
@@ -52,31 +43,39 @@ def bind_decoder(kernels: CommonKernels, network: Network, inputs: Mapping[int, 
         if isinstance(head, Region) and head.tree:
             row["tree"], row["runs"] = len(trees), len(head.tree.sibling_runs)
             trees += _tree_table(head.tree)
-        boxes += int(row["boxes_per_cell"]) * (head.side**2 if isinstance(head, YoloV1) else tensor.shape.pixels)
+        boxes += row["boxes_per_cell"] * (head.side**2 if isinstance(head, YoloV1) else tensor.shape.pixels)
+        rows.append(row)
     upload = kernels.workspace.context.upload
     tables = upload(np.array(anchors, np.float32)), upload(np.array(trees, np.int32))
     per_item = 64 if kernels.group_size == 1 else 1
     macros = {"BOXES_PER_ITEM": per_item}
     return kernels.bind(
-        "decode", "decode", -(-boxes // per_item), upload(table), len(table), boxes, *tables, macros=macros
+        "decode",
+        "decode",
+        -(-boxes // per_item),
+        upload(_HEAD.pack_array(rows)),
+        len(rows),
+        boxes,
+        *tables,
+        macros=macros,
     )
 
 
 def _settings(head: Head) -> dict[str, Any]:
     if isinstance(head, Yolo):
         return {
-            "kind": _GAUSSIAN_YOLO if head.gaussian else _YOLO,
-            "fields": 9 if head.gaussian else 5,
-            "squashed": head.new_coords,
+            "kind": "GAUSSIAN_YOLO" if head.gaussian else "YOLO",
+            "box_fields": 9 if head.gaussian else 5,
+            "has_sigmoid": head.new_coords,
             "squared": head.new_coords,
             "scale_xy": head.scale_xy,
             "corner": _CORNERS[head.point],
         }
     if isinstance(head, Region):
-        return {"kind": _REGION, "fields": head.coords + 1, "softmax": head.softmax, "scale_xy": 1}
+        return {"kind": "REGION", "box_fields": head.coords + 1, "softmax": head.softmax, "scale_xy": 1}
     assert isinstance(head, YoloV1)
     grid = {"side": head.side, "boxes_per_cell": head.boxes}
-    return {"kind": _DETECTION, "squared": head.sqrt, "softmax": head.softmax, **grid}
+    return {"kind": "DETECTION", "squared": head.sqrt, "softmax": head.softmax, **grid}
 
 
 def _tree_table(tree: Tree) -> list[int]:
@@ -115,8 +114,8 @@ class CandidateList:
         self._arrival.wait()
         count = int(self._counters[self._turn])
         size = count * CANDIDATE.itemsize
-        if count > _MOST_CANDIDATES:
-            raise InputError(f"{count:,} boxes pass this threshold, and the limit is {_MOST_CANDIDATES:,}. Raise it.")
+        if count > _MAX_CANDIDATES:
+            raise InputError(f"{count:,} boxes pass this threshold, and the limit is {_MAX_CANDIDATES:,}. Raise it.")
         if count > self._capacity:
             self._capacity = count + count // 4
             self._buffer = self._workspace.zeros((self._capacity + 1) * CANDIDATE.itemsize)

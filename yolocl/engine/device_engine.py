@@ -141,17 +141,17 @@ class DeviceEngine(Generic[Builder]):
         arrays = [np.empty((images, *tensor.shape), np.float32) for tensor in tensors]
         copies = []
         for tensor, array in zip(tensors, arrays, strict=True):
-            launch, planes = self._reader(tensor)
+            launch, nchw = self._reader(tensor)
             launch.enqueue(self.queue, images)
-            copies.append(cl.enqueue_copy(self.queue, array, planes, is_blocking=False))
+            copies.append(cl.enqueue_copy(self.queue, array, nchw, is_blocking=False))
         self.queue.finish()
         return arrays
 
     def _reader(self, tensor: Tensor) -> tuple[Launch, cl.Buffer]:
         if tensor not in self._readers:
-            planes = self.workspace.scratch("planes", 4 * tensor.shape.size * self.workspace.batch)
+            nchw = self.workspace.scratch("nchw", 4 * tensor.shape.size * self.workspace.batch)
             items = self._kernels.items(tensor, tensor.span // 4)
-            self._readers[tensor] = self._kernels.bind("transfer", "to_planes", items, tensor, planes), planes
+            self._readers[tensor] = self._kernels.bind("transfer", "to_nchw", items, tensor, nchw), nchw
         return self._readers[tensor]
 
     @cached_property

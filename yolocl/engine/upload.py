@@ -16,10 +16,11 @@ from yolocl.engine.interface import Batch
 from yolocl.graph.resize import Placement
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Launch
+from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import Staging
 from yolocl.util.opencv import opencv
 
-_FRAME = np.dtype([("start", "<u4"), ("sizes", "<i4", 6), ("steps", "<f4", 2), ("rgb", "<i4"), ("unused", "<i4", 2)])
+_FRAME_LAYOUT = Struct("common/frames.cl", "FrameLayout")
 _DATA_ARGUMENT = 2
 _LARGE_FRAME = 100_000  # pixels
 
@@ -52,10 +53,10 @@ class Upload:
             self.enqueue(queue)
             yield
             return
-        kernel, flags = self._from_planes.kernel, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        kernel, flags = self._from_nchw.kernel, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         kernel.set(_DATA_ARGUMENT, cl.Buffer(context.handle, flags, hostbuf=batch))
         try:
-            self._from_planes.enqueue(queue, len(batch))
+            self._from_nchw.enqueue(queue, len(batch))
             yield
         finally:
             queue.finish()
@@ -63,14 +64,14 @@ class Upload:
 
     def enqueue(self, queue: cl.CommandQueue, reader: Launch | None = None) -> None:
         """Fill the input tensor, or hand the batch to another kernel that reads it as the resize kernel does."""
-        reader = reader or (self._resize if self.holds_frames else self._from_planes)
+        reader = reader or (self._resize if self.holds_frames else self._from_nchw)
         reader.kernel.set(_DATA_ARGUMENT, self._staging.buffer)
         reader.enqueue(queue, self.images, self._staging.arrival)
 
     @cached_property
-    def _from_planes(self) -> Launch:
+    def _from_nchw(self) -> Launch:
         tensor = self.kernels.workspace.plan.input
-        return self.kernels.bind("transfer", "from_planes", self.kernels.items(tensor, tensor.span // 4), tensor)
+        return self.kernels.bind("transfer", "from_nchw", self.kernels.items(tensor, tensor.span // 4), tensor)
 
     @cached_property
     def _resize(self) -> Launch:
@@ -94,15 +95,29 @@ def _write_pinned(to: NDArray[Any], piece: NDArray[Any]) -> None:
 
 @lru_cache(maxsize=16)
 def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], pinned: bool) -> NDArray[Any]:
-    """The resize kernel's Frame structs."""
-    table = np.zeros(len(frames), _FRAME)
-    start = table.nbytes
-    for index, ((height, width, channels), to) in enumerate(frames):
+    """The resize kernel's FrameLayout structs."""
+    rows = []
+    start = len(frames) * _FRAME_LAYOUT.size
+    for (height, width, channels), to in frames:
         start = round_up(start, Staging.ALIGNMENT)
-        steps = [
-            np.float32(n - 1) / np.float32(m - 1) if m > 1 else 0 for n, m in ((width, to.width), (height, to.height))
-        ]
-        rgb = pinned and _is_large_colour((height, width, channels))
-        table[index] = start, (width, height, to.left, to.top, to.width, to.height), steps, rgb, 0
+        rows.append(
+            {
+                "start": start,
+                "source_width": width,
+                "source_height": height,
+                "left": to.left,
+                "top": to.top,
+                "width": to.width,
+                "height": to.height,
+                "step_x": _step(width, to.width),
+                "step_y": _step(height, to.height),
+                "rgb": pinned and _is_large_colour((height, width, channels)),
+            }
+        )
         start += height * width * channels
-    return table.view(np.uint8)
+    return _FRAME_LAYOUT.pack_array(rows)
+
+
+def _step(source: int, resized: int) -> float:
+    """Source pixels from one resized pixel to the next, in float32 as Darknet has it."""
+    return float(np.float32(source - 1) / np.float32(resized - 1)) if resized > 1 else 0.0

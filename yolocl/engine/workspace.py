@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pyopencl as cl
 
 from yolocl.errors import DeviceError
 from yolocl.graph.layers import Window
+from yolocl.plan.activations import SLOPES
 from yolocl.plan.planner import Plan
 from yolocl.plan.precision import Precision
-from yolocl.plan.stages import SLOPES, Tensor
+from yolocl.plan.stages import Conv, Tensor
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
-from yolocl.runtime.launch import int_struct
+from yolocl.runtime.structs import Fields, Struct
 from yolocl.runtime.workarounds.pages import prefer_huge_pages
 
-LARGEST_INDEX = 2**31 - 1  # kernels index with 32 bits
+MAX_INDEX = 2**31 - 1  # kernels index with 32 bits
+TENSOR = Struct("common/tensor.cl", "Tensor")
+WINDOW = Struct("common/tensor.cl", "Window")
 
 
 class Workspace:
@@ -41,15 +42,22 @@ class Workspace:
             held = self._scratch[name] = self.zeros(max(size, doubled))
         return held
 
-    def fields(self, tensor: Tensor | None) -> tuple[int, ...]:
-        """The fields of the kernels' Tensor struct."""
-        if tensor is None:
-            return (0,) * 8
-        channels, height, width = tensor.shape
-        return tensor.offset, tensor.pitch, self.plan.image_stride, channels, tensor.span, height, width, 0
+    def tensor_fields(self, tensor: Tensor) -> Fields:
+        return {
+            "offset": tensor.offset,
+            "pitch": tensor.pitch,
+            "image_stride": self.plan.image_stride,
+            "span": tensor.span,
+            **tensor.shape._asdict(),
+        }
 
-    def tensor(self, tensor: Tensor | None) -> Any:
-        return int_struct(*self.fields(tensor))
+    def tensor(self, tensor: Tensor) -> bytes:
+        return TENSOR.pack(self.tensor_fields(tensor))
+
+    def epilogue_fields(self, conv: Conv) -> Fields:
+        """Those that the CPU's and the GPU's Epilogue structs have in common."""
+        tensors = {name: tensor and self.tensor_fields(tensor) for name, tensor in conv.epilogue_tensors.items()}
+        return {**tensors, "height": conv.shape.height, "width": conv.shape.width}
 
 
 def check_room(plan: Plan, device: Device, batch: int, precision: Precision) -> None:
@@ -57,7 +65,7 @@ def check_room(plan: Plan, device: Device, batch: int, precision: Precision) -> 
     itemsize = precision.itemsize
     tensors = plan.image_stride * batch * itemsize
     total = tensors + itemsize * sum(stage.weight_count for stage in plan.stages)
-    largest = min(device.largest_buffer, LARGEST_INDEX * itemsize)
+    largest = min(device.largest_buffer, MAX_INDEX * itemsize)
     if total > device.memory:
         lack = f"{total / 2**20:,.0f} MiB, and {device.name} has {device.memory / 2**20:,.0f} MiB"
     elif tensors > largest:
@@ -67,11 +75,18 @@ def check_room(plan: Plan, device: Device, batch: int, precision: Precision) -> 
     raise DeviceError(f"At batch {batch} this model needs at least {lack}. Use a smaller batch or size.")
 
 
-def window_fields(window: Window) -> tuple[int, ...]:
-    """The fields of the kernels' Window struct."""
-    return *window.size, *window.stride, *window.before, window.dilation, 0
+def window_fields(window: Window) -> Fields:
+    return {
+        "height": window.size[0],
+        "width": window.size[1],
+        "stride_y": window.stride[0],
+        "stride_x": window.stride[1],
+        "top": window.before[0],
+        "left": window.before[1],
+        "dilation": window.dilation,
+    }
 
 
 def activation_settings(activation: str) -> tuple[dict[str, str], float]:
-    """The macros and the slope that select an activation in a kernel."""
+    """The macros and the slope for kernels/common/activations.cl. An activation that it lacks fails to compile."""
     return ({}, SLOPES[activation]) if activation in SLOPES else ({"ACTIVATION": f"act_{activation}"}, 0.0)

@@ -15,7 +15,8 @@ from yolocl.graph.folding import Filters
 from yolocl.graph.layers import INPUT, Shape, Window
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan import stages
-from yolocl.plan.stages import FUSED_ACTIVATIONS, Stage, Tensor
+from yolocl.plan.activations import FUSED_ACTIVATIONS
+from yolocl.plan.stages import Stage, Tensor
 from yolocl.plan.target import Target
 
 
@@ -64,7 +65,7 @@ class _Lowering:
                 result = self.emit(stages.Reduce, pooled, source=source, kind=layer.kind, window=layer.window)
                 return self.blur(result, layer.blur)
             case layers.ChannelMax():
-                return self.emit(stages.ChannelMax, shape, source=source)
+                return self.emit(stages.ChannelMaxStage, shape, source=source)
             case layers.Route():
                 return self.route(layer, inputs)
             case layers.Shortcut():
@@ -92,12 +93,10 @@ class _Lowering:
                 return source
             case layers.Softmax():
                 settings = {"groups": layer.groups, "temperature": layer.temperature, "tree": layer.tree}
-                return self.emit(stages.Softmax, shape, source=source, **settings)
+                return self.emit(stages.SoftmaxStage, shape, source=source, **settings)
             case layers.Yolo():
-                squashed = self.activate(source, "logistic")
-                return self.emit(
-                    stages.Add, shape, source=source, other=squashed, factors=partial(_yolo_factors, layer)
-                )
+                sigmoid = self.activate(source, "logistic")
+                return self.emit(stages.Add, shape, source=source, other=sigmoid, factors=partial(_yolo_factors, layer))
         raise ModelError(
             f"layer {layer.index} (line {layer.line}): a later layer reads the output of this [{layer.section}], "
             "which is not supported. Route from the layer before it instead."

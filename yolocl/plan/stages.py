@@ -13,14 +13,10 @@ from yolocl.graph.folding import Filters
 from yolocl.graph.layers import Shape, Tree, Window
 from yolocl.graph.network import Floats
 
-# What a convolution can apply as it writes. The first four are max(x, slope * x).
-SLOPES = {"linear": 1.0, "leaky": 0.1, "relie": 0.01, "relu": 0.0}
-FUSED_ACTIVATIONS = (*SLOPES, "mish", "swish", "logistic")
-
 
 @dataclass(eq=False)
 class Tensor:
-    """A channels-last map. Element (c, y, x) of an image is at offset + (y * width + x) * pitch + c in its arena.
+    """A feature map in NHWC order. Element (c, y, x) is at offset + (y * width + x) * pitch + c in an image's arena.
 
     It owns `span` channels. Those past `shape.channels` are padding, which every writer fills with finite values,
     so that a reader may load whole vectors and weigh the padding with zero.
@@ -72,7 +68,7 @@ class Stage:
 
     @property
     def label(self) -> str:
-        return f"{type(self).__name__.lower()} {describe(self.writes[0].shape)}"
+        return f"{type(self).__name__.removesuffix('Stage').lower()} {describe(self.writes[0].shape)}"
 
 
 @dataclass(eq=False, kw_only=True)
@@ -92,6 +88,10 @@ class Conv(Stage):
     output: Tensor | None = None
     pooled: Tensor | None = None  # the maximum of each 2x2 block; the result's height and width are even
     upsampled: Tensor | None = None  # each pixel repeated 2x2
+
+    @property
+    def epilogue_tensors(self) -> dict[str, Tensor | None]:
+        return {"output": self.output, "pooled": self.pooled, "upsampled": self.upsampled, "residual": self.residual}
 
     @property
     def depth(self) -> int:
@@ -181,7 +181,7 @@ class Gather(Unary):
 
 
 @dataclass(eq=False, kw_only=True)
-class ChannelMax(Unary):
+class ChannelMaxStage(Unary):
     pass
 
 
@@ -193,7 +193,7 @@ class Normalize(Unary):
 
 
 @dataclass(eq=False, kw_only=True)
-class Softmax(Unary):
+class SoftmaxStage(Unary):
     groups: int
     temperature: float
     tree: Tree | None

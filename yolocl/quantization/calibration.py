@@ -24,7 +24,7 @@ from yolocl.util.stored import fields_of, header, read_stored
 VERSION = 1
 REMEDY = "Make one with `yolocl quantize IMAGES --out FILE` and the same model."
 
-_HEADROOM, _LEAST_SHARE = 2, 0.125  # for a channel of a head: over its own peak, and of the whole map's
+_HEADROOM, _MIN_SHARE = 2, 0.125  # for a channel of a head: over its own peak, and of the whole map's
 _SMALLEST, _LARGEST = 1e-12, 1e30
 
 
@@ -51,7 +51,7 @@ class Calibrator:
         """
         ranges = {name: np.full_like(peaks, max(peaks.max(), 2 * _SMALLEST)) for name, peaks in self._peaks.items()}
         for name in {map_name(head.inputs[0]) for head in self._network.heads} & ranges.keys():
-            ranges[name] = np.clip(_HEADROOM * self._peaks[name], _LEAST_SHARE * ranges[name], ranges[name])
+            ranges[name] = np.clip(_HEADROOM * self._peaks[name], _MIN_SHARE * ranges[name], ranges[name])
         return ranges
 
     def _maps(self, image: Floats) -> Iterator[tuple[str, Floats]]:

@@ -12,8 +12,8 @@ from yolocl.graph import reference, windows
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.layers import INPUT, Layer, Pool, Shortcut
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.quantization.roles import Sums, layers_behind, role_of, shortcut_operand, sums_of
-from yolocl.quantization.scales import LARGEST, Int8Filters, Int8s, Quantization, map_name, sums_name
+from yolocl.quantization.roles import WeightedSum, layers_behind, role_of, shortcut_operand, sums_of
+from yolocl.quantization.scales import INT8_MAX, Int8Filters, Int8s, Quantization, map_name, sums_name
 
 Maps = dict[int, NDArray[Any]]  # by layer: float32 if the host made it, and otherwise int8
 
@@ -62,7 +62,7 @@ class Int8Reference:
         return x if x.dtype == np.int8 else self._quantization.to_int8(x, map_name(index))
 
 
-def _totals(layer: Layer, sums: Sums, inputs: list[Int8s], kernel: Int8s) -> NDArray[np.int64]:
+def _totals(layer: Layer, sums: WeightedSum, inputs: list[Int8s], kernel: Int8s) -> NDArray[np.int64]:
     if isinstance(layer, Shortcut):
         operands = np.stack([shortcut_operand(x, sums.shape, 0) for x in inputs], axis=1)
         return np.asarray((operands * kernel.astype(np.int64).reshape(*operands.shape[:2], 1, 1)).sum(axis=1))
@@ -77,4 +77,4 @@ def _rescale(totals: NDArray[np.int64], filters: Int8Filters) -> Int8s:
     bias, gain, negative_gain, shift = (values.astype(np.int64)[:, None, None] for values in filters[1:])
     totals = totals + bias
     scaled = totals * np.where(totals < 0, negative_gain, gain)
-    return np.asarray(np.clip((scaled + (1 << shift >> 1)) >> shift, -LARGEST, LARGEST), np.int8)
+    return np.asarray(np.clip((scaled + (1 << shift >> 1)) >> shift, -INT8_MAX, INT8_MAX), np.int8)

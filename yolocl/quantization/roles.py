@@ -12,13 +12,13 @@ from yolocl.graph import layers, reference
 from yolocl.graph.folding import Filters, fold
 from yolocl.graph.layers import Layer, Shape, Window
 from yolocl.graph.network import Network, Weights
-from yolocl.plan.stages import SLOPES
+from yolocl.plan.activations import SLOPES
 
 # An alias is its input. A move only picks and places values, so it keeps their int8 scales. The host works in float32.
 Role = Literal["alias", "move", "sums", "host"]
 
 
-class Sums(NamedTuple):
+class WeightedSum(NamedTuple):
     """A layer as a convolution. A shortcut's window has a row for each of its inputs."""
 
     shape: Shape  # before `repeat`
@@ -29,7 +29,8 @@ class Sums(NamedTuple):
 
     @property
     def slope(self) -> float:
-        return SLOPES.get(self.activation, 1.0)
+        """What the device applies: nothing, if the activation is the host's."""
+        return SLOPES["linear" if self.host_activation else self.activation]
 
     @property
     def host_activation(self) -> str | None:
@@ -48,24 +49,24 @@ def role_of(network: Network, layer: Layer) -> Role:
     return "sums" if sums_of(network, layer) else "host"
 
 
-def sums_of(network: Network, layer: Layer) -> Sums | None:
+def sums_of(network: Network, layer: Layer) -> WeightedSum | None:
     source = network.shape_of(layer.inputs[0])
     match layer:
         case layers.Convolution(xnor=False, blur=None):
-            return Sums(layer.shape, layer.window, layer.groups, layer.activation)
+            return WeightedSum(layer.shape, layer.window, layer.groups, layer.activation)
         case layers.Connected():
-            return Sums(layer.shape, Window((source.height, source.width)), 1, layer.activation)
+            return WeightedSum(layer.shape, Window((source.height, source.width)), 1, layer.activation)
         case layers.Shortcut():
-            return Sums(layer.shape, Window((len(layer.inputs), 1)), source.channels, layer.activation)
+            return WeightedSum(layer.shape, Window((len(layer.inputs), 1)), source.channels, layer.activation)
         case layers.Upsample(reverse=True):
             block = (layer.stride, layer.stride)
-            return Sums(layer.shape, Window(block, block), source.channels)
+            return WeightedSum(layer.shape, Window(block, block), source.channels)
         case layers.Upsample() if layer.scale != 1:
-            return Sums(source, Window((1, 1)), source.channels, repeat=layer.stride)
+            return WeightedSum(source, Window((1, 1)), source.channels, repeat=layer.stride)
     return None
 
 
-def filters_of(layer: Layer, sums: Sums, weights: Weights) -> Filters:
+def filters_of(layer: Layer, sums: WeightedSum, weights: Weights) -> Filters:
     count, parameters = sums.shape.channels, weights.get(layer.index)
     shape, no_bias = (count, -1, *sums.window.size), np.zeros(count, np.float32)
     if isinstance(layer, layers.Shortcut):

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from yolocl.graph import layers
 from yolocl.graph.layers import INPUT, Layer
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.quantization.roles import Sums, filters_of, role_of, sums_of
+from yolocl.quantization.roles import WeightedSum, filters_of, role_of, sums_of
 
 Int8s = NDArray[np.int8]
 Ranges = Mapping[str, Floats]  # by map: for each channel, the value that 127 stands for
 
-LARGEST = 127
-_LARGEST_BIAS = 1 << 30  # leaves the other half of an int32 to the sum of the largest window
-_GAIN_BITS, _LARGEST_SHIFT = 15, 62
+INT8_MAX = 127
+_MAX_BIAS = 1 << 30  # leaves the other half of an int32 to the sum of the largest window
+_GAIN_BITS, _MAX_SHIFT = 15, 62
 
 
 class Int8Filters(NamedTuple):
@@ -39,7 +39,7 @@ def map_name(layer: int) -> str:
     return "input" if layer == INPUT else str(layer)
 
 
-def sums_name(layer: int, sums: Sums) -> str:
+def sums_name(layer: int, sums: WeightedSum) -> str:
     """The map that a layer's sums go to: its output, unless the host has still to activate them."""
     return f"{layer} sums" if sums.host_activation else map_name(layer)
 
@@ -58,7 +58,7 @@ def measured_maps(network: Network) -> dict[str, int]:
 class Quantization:
     def __init__(self, network: Network, weights: Weights, ranges: Ranges) -> None:
         self._network, self._weights = network, weights
-        self._scales = {name: values / np.float32(LARGEST) for name, values in ranges.items()}
+        self._scales = {name: values / np.float32(INT8_MAX) for name, values in ranges.items()}
         self._level_reorg_inputs()
         for layer in network.layers:
             if role_of(network, layer) in ("alias", "move"):
@@ -67,23 +67,23 @@ class Quantization:
     def to_int8(self, x: Floats, name: str) -> Int8s:
         with np.errstate(over="ignore"):
             steps = np.nan_to_num(np.rint(x / self._scales[name][:, None, None]))
-        return np.asarray(np.clip(steps, -LARGEST, LARGEST), np.int8)
+        return np.asarray(np.clip(steps, -INT8_MAX, INT8_MAX), np.int8)
 
     def to_floats(self, x: Int8s, name: str) -> Floats:
         return np.asarray(x * self._scales[name][:, None, None], np.float32)
 
-    def filters(self, layer: Layer, sums: Sums) -> Int8Filters:
+    def filters(self, layer: Layer, sums: WeightedSum) -> Int8Filters:
         kernel, bias = filters_of(layer, sums, self._weights)
         kernel = kernel * self._input_scales(layer, sums)
-        unit = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / LARGEST, np.abs(bias) / _LARGEST_BIAS)
+        unit = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / INT8_MAX, np.abs(bias) / _MAX_BIAS)
         unit = np.maximum(unit, np.finfo(np.float32).tiny)  # what one step of a filter's sum stands for
         ratio = unit.astype(np.float64) / self._scales[sums_name(layer.index, sums)]
-        shift = np.clip(_GAIN_BITS - np.frexp(ratio)[1], 0, _LARGEST_SHIFT)
+        shift = np.clip(_GAIN_BITS - np.frexp(ratio)[1], 0, _MAX_SHIFT)
         gain = np.minimum(np.ldexp(ratio, shift), (1 << _GAIN_BITS) - 1)
         whole = (np.rint(values).astype(np.int32) for values in (bias / unit, gain, gain * sums.slope, shift))
         return Int8Filters(np.rint(kernel / unit[:, None, None, None]).astype(np.int8), *whole)
 
-    def _input_scales(self, layer: Layer, sums: Sums) -> Floats:
+    def _input_scales(self, layer: Layer, sums: WeightedSum) -> Floats:
         """Shaped to multiply the layer's kernel."""
         count, inputs = sums.shape.channels, [self._scales[map_name(source)] for source in layer.inputs]
         if isinstance(layer, layers.Shortcut):

@@ -15,7 +15,7 @@ from yolocl.runtime.workarounds.invokers import share_invokers
 
 Grid = tuple[int, ...]
 
-_SMALLEST_FITTED_GROUP = 2  # in groups of 1, the simple kernels divide their work in another way
+_SMALLEST_FITTED_GROUP = 2  # in groups of 1, the common kernels divide their work in another way
 
 
 class GroupTooLarge(DeviceError):
@@ -76,8 +76,3 @@ class Launch:
         groups = self.groups(images) if callable(self.groups) else self.groups
         items = tuple([count * size for count, size in zip(groups, self.group_size, strict=True)])
         return cl.enqueue_nd_range_kernel(queue, self.kernel.handle, items, self.group_size, None, after)
-
-
-def int_struct(*values: int) -> Any:
-    """A struct of ints, to pass by value."""
-    return np.array(values, np.int32).tobytes()

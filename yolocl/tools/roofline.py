@@ -8,8 +8,8 @@ import numpy as np
 
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
-from yolocl.backends.cpu.forms import FORMS
 from yolocl.backends.cpu.winograd import tiling_of
+from yolocl.backends.cpu.winograd_variants import VARIANTS
 from yolocl.engine.steps import Step, device_times
 from yolocl.engine.workspace import Workspace
 from yolocl.pipeline.loading import open_runner
@@ -29,10 +29,10 @@ def work_of(step: Step, backend: CpuBackend) -> tuple[str, int, int]:
     method, products = "direct", sum(stage.flops for stage in step.stages) // 2
     weights = sum(stage.weight_count for stage in step.stages)
     if last is first and isinstance(first, Conv) and (choice := backend.choose(first, 1))[0] != DIRECT:
-        form, pairs, in_blocks = FORMS[choice[0]], first.depth * first.shape.channels, choice[1] > 0
-        needed = tiling_of(first, form).needed
-        method = f"F{form.outputs}, {'blocks' if in_blocks else 'shared'}"
-        products, weights = pairs * (needed.size if in_blocks else int(needed.sum())), pairs * form.planes**2
+        variant, pairs, in_blocks = VARIANTS[choice[0]], first.depth * first.shape.channels, choice[1] > 0
+        needed = tiling_of(first, variant).needed
+        method = f"F{variant.outputs}, {'blocks' if in_blocks else 'shared'}"
+        products, weights = pairs * (needed.size if in_blocks else int(needed.sum())), pairs * variant.planes**2
     return method if products else "", products, 4 * (weights + tensors)
 
 

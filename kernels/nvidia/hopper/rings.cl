@@ -8,36 +8,36 @@
 
 typedef struct {
     float4 bias[JOBS][64];
-    ulong filled[SLOTS], emptied[SLOTS];
+    ulong full[SLOTS], empty[SLOTS];
     ulong announced[JOBS], ready[JOBS], done[JOBS], vacated[JOBS];
     ulong next_wanted;
     Job jobs[JOBS];
-} Shared;
+} SharedMemory;
 
-INLINE void prepare(local ulong *mbarrier, uint arrivals) {
+INLINE void mbarrier_init(local ulong *mbarrier, uint arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(ADDRESS(mbarrier)), "r"(arrivals) : "memory");
 }
 
-INLINE void arrive(local ulong *mbarrier) {
+INLINE void mbarrier_arrive(local ulong *mbarrier) {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(ADDRESS(mbarrier)) : "memory");
 }
 
 // Waits for the mbarrier's completion number `round`, from 0. Round -1 counts as complete.
-INLINE void await(local ulong *mbarrier, uint round) {
+INLINE void mbarrier_wait(local ulong *mbarrier, uint round) {
     asm volatile("{ .reg .pred p; .reg .u32 n;\n mov.u32 n, 0;\n"
                  "AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], %1;\n @p bra DONE;\n"
                  "add.u32 n, n, 1; setp.lt.u32 p, n, %2;\n @p bra AGAIN;\n trap;\n DONE: }"
-                 :: "r"(ADDRESS(mbarrier)), "r"(round & 1), "n"(8 * PATIENCE) : "memory");
+                 :: "r"(ADDRESS(mbarrier)), "r"(round & 1), "n"(8 * MAX_SPINS) : "memory");
 }
 
-INLINE void join_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
-INLINE void arrive_as_warp(local ulong *mbarrier) {
-    join_warp();
-    if (get_local_id(0) % 32 == 0) arrive(mbarrier);
+INLINE void warp_arrive(local ulong *mbarrier) {
+    sync_warp();
+    if (get_local_id(0) % 32 == 0) mbarrier_arrive(mbarrier);
 }
 
-INLINE local const Job *await_job(local Shared *shared, uint n) {
-    await(shared->announced + n % JOBS, n / JOBS);
+INLINE local const Job *await_job(local SharedMemory *shared, uint n) {
+    mbarrier_wait(shared->announced + n % JOBS, n / JOBS);
     return shared->jobs + n % JOBS;
 }

@@ -4,8 +4,8 @@ from tests.support.cfg_text import read_layers
 from tests.support.conformance import REPOSITORY
 from tests.support.models import POOL, conv
 from yolocl.backends.fpga.boards import find_board
-from yolocl.backends.fpga.steps import Gather, HostStep
-from yolocl.backends.fpga.sweep import PastLimits, checked_steps
+from yolocl.backends.fpga.steps import GatherStep, HostStep
+from yolocl.backends.fpga.sweep import DesignLimitError, checked_steps
 from yolocl.formats.darknet.cfg import read_cfg
 
 DESIGN = find_board("DE5-Net").design("int8")
@@ -33,10 +33,10 @@ def test_steps(layers, steps, tmp_path):
 def test_the_whole_of_a_stock_network_runs_on_the_device(name):
     steps = checked_steps(read_cfg(REPOSITORY / "cfg" / f"{name}.cfg").network, DESIGN)
     assert not any(isinstance(step, HostStep) for step in steps)
-    assert sum(isinstance(step, Gather) for step in steps) == (name == "yolov2")  # its reorg
+    assert sum(isinstance(step, GatherStep) for step in steps) == (name == "yolov2")  # its reorg
 
 
 def test_only_a_pooled_map_has_a_limit_on_its_width(tmp_path):
     assert checked_steps(read_layers(tmp_path, conv(4), width=2000).network, DESIGN)
-    with pytest.raises(PastLimits, match=r"Layer 0 needs a pool over rows of 2000 pixels.*max_width is 1024"):
+    with pytest.raises(DesignLimitError, match=r"Layer 0 needs a pool over rows of 2000 pixels.*max_width is 1024"):
         checked_steps(read_layers(tmp_path, conv(4) + POOL, width=2000).network, DESIGN)

@@ -9,7 +9,7 @@ from tests.support.devices import device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.tilings import SMALL_TILE, force
 from yolocl.backends.gpu.backend import GpuBackend
-from yolocl.backends.gpu.tiling import Tiling
+from yolocl.backends.gpu.tiling import GemmTiling
 from yolocl.errors import DeviceError
 from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.plan.planner import make_plan
@@ -53,7 +53,7 @@ def test_every_choice_fits_the_device(group, local_kib):
         stage for stage in make_plan(network, {}, network.outputs, backend.target).stages if isinstance(stage, Conv)
     ]
     for stage in convs:
-        tiles = {Tiling.of(choice).tile for choice in backend.choices(stage, 1)}
+        tiles = {GemmTiling.of(choice).tile for choice in backend.choices(stage, 1)}
         assert tiles and all(tile.items <= group and tile.local_bytes <= local_kib << 10 for tile in tiles)
     assert backend.group_size <= group
 

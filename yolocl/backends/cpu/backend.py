@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 from yolocl.backends.cpu import direct, winograd
 from yolocl.backends.cpu.choices import DIRECT, rank_choices
 from yolocl.backends.cpu.depthwise import add_depthwise
-from yolocl.backends.cpu.joining import Joiner
+from yolocl.backends.cpu.fusion import DepthwiseFuser
 from yolocl.backends.cpu.machine import Machine, spread_pitch
-from yolocl.backends.cpu.tasks import Kind, TaskList
+from yolocl.backends.cpu.tasks import SOURCE, TaskList
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace, window_fields
@@ -20,13 +20,15 @@ from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
 from yolocl.plan.target import Target
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import Kernel, Launch
+from yolocl.runtime.structs import Struct
 from yolocl.runtime.tuning_format import KernelConfig
 
+_POOL_ARGS = Struct(SOURCE, "PoolArgs")
 _FULL_LIST = 1 << 26  # words of data after which a new list starts, so that no buffer grows too large for a device
 _LAUNCH_FLOPS = 2e9  # for each worker: some milliseconds, after which workers that have lost their cores come back
 
 
-class _Part(NamedTuple):
+class _TaskRange(NamedTuple):
     """Stages that run as one, and the range of their tasks."""
 
     stages: list[Stage]
@@ -55,10 +57,10 @@ class CpuBackend(KernelBackend):
         return [tasks.upload()(0, len(tasks.tasks))]
 
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
-        waiting, joiner = list(stages), Joiner(workspace.plan)
+        waiting, fuser = list(stages), DepthwiseFuser(workspace.plan)
         while waiting:
             if _is_task(waiting[0]):
-                step = self._run_of_tasks(waiting, joiner, workspace)
+                step = self._run_of_tasks(waiting, fuser, workspace)
             else:
                 step = Step(waiting[:1], [self.common(workspace).launch(waiting[0])])
             del waiting[: len(step.stages)]
@@ -68,22 +70,22 @@ class CpuBackend(KernelBackend):
         parts = self._parts.get(step.launches[0].kernel)
         return parts() if parts else [step]
 
-    def _run_of_tasks(self, stages: list[Stage], joiner: Joiner, workspace: Workspace) -> Step:
+    def _run_of_tasks(self, stages: list[Stage], fuser: DepthwiseFuser, workspace: Workspace) -> Step:
         """As many of the first stages as one list can take."""
         tasks, taken = TaskList(workspace, self.machine), 0
-        parts: list[_Part] = []
+        parts: list[_TaskRange] = []
         full = min(_FULL_LIST, self.context.device.largest_buffer // 16)
         while taken < len(stages) and _is_task(stages[taken]) and tasks.size < full:
-            joined, start = stages[taken : taken + joiner.count(stages[taken : taken + 3])], len(tasks.tasks)
-            self._add(tasks, joined)
-            parts.append(_Part(joined, start, len(tasks.tasks)))
-            taken += len(joined)
+            fused, start = stages[taken : taken + fuser.count(stages[taken : taken + 3])], len(tasks.tasks)
+            self._add(tasks, fused)
+            parts.append(_TaskRange(fused, start, len(tasks.tasks)))
+            taken += len(fused)
         bind = tasks.upload()
         launches = [bind(start, stop) for start, stop in self._launch_ranges(parts, workspace.batch)]
-        self._parts[launches[0].kernel] = lambda: [Step(joined, [bind(start, stop)]) for joined, start, stop in parts]
+        self._parts[launches[0].kernel] = lambda: [Step(fused, [bind(start, stop)]) for fused, start, stop in parts]
         return Step(stages[:taken], launches)
 
-    def _launch_ranges(self, parts: list[_Part], batch: int) -> Iterator[tuple[int, int]]:
+    def _launch_ranges(self, parts: list[_TaskRange], batch: int) -> Iterator[tuple[int, int]]:
         start = flops = 0
         for part in parts:
             flops += batch * sum(stage.flops for stage in part.stages)
@@ -91,14 +93,14 @@ class CpuBackend(KernelBackend):
                 yield start, part.stop
                 start, flops = part.stop, 0
 
-    def _add(self, tasks: TaskList, joined: Sequence[Stage]) -> None:
-        match joined:
+    def _add(self, tasks: TaskList, fused: Sequence[Stage]) -> None:
+        match fused:
             case [Conv() as conv]:
                 _add_conv(tasks, conv, self.choose(conv, tasks.workspace.batch))
             case [Reduce() as pool]:
                 _add_pool(tasks, pool)
             case _:
-                add_depthwise(tasks, joined)
+                add_depthwise(tasks, fused)
 
 
 def _is_task(stage: Stage) -> bool:
@@ -107,11 +109,12 @@ def _is_task(stage: Stage) -> bool:
 
 def _add_conv(tasks: TaskList, conv: Conv, choice: KernelConfig) -> None:
     if choice[0] == DIRECT:
-        direct.add_direct(tasks, conv, direct.Schedule(*choice[1:]))
+        direct.add_direct(tasks, conv, direct.DirectSchedule(*choice[1:]))
     else:
-        winograd.add_winograd(tasks, conv, winograd.Schedule(*choice))
+        winograd.add_winograd(tasks, conv, winograd.WinogradSchedule(*choice))
 
 
 def _add_pool(tasks: TaskList, pool: Reduce) -> None:
-    settings = tasks.workspace.fields(pool.source), tasks.workspace.fields(pool.output), window_fields(pool.window)
-    tasks.add({Kind.POOL: pool.output.shape.height}, settings, pool.source.shape.width * pool.output.span)
+    source, output = map(tasks.workspace.tensor_fields, (pool.source, pool.output))
+    args = {"source": source, "output": output, "window": window_fields(pool.window)}
+    tasks.add({"POOL": pool.output.shape.height}, _POOL_ARGS, args, pool.source.shape.width * pool.output.span)

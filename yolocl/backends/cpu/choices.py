@@ -1,6 +1,6 @@
 """Ranks the ways to run a convolution, by an estimate of their cycles, summed over all cores.
 
-A choice is (DIRECT, bands, part) or (form, blocks, part): see the Schedule of direct.py and of winograd.py.
+A choice is (DIRECT, bands, part) or (variant, blocks, part): see the Schedule of direct.py and of winograd.py.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 from math import hypot
 
 from yolocl.backends.cpu import direct, winograd
-from yolocl.backends.cpu.forms import FORMS, Form
 from yolocl.backends.cpu.machine import Machine
+from yolocl.backends.cpu.winograd_variants import VARIANTS, WinogradVariant
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.tuning_format import KernelConfig
@@ -28,15 +28,15 @@ _REREAD = 0.04  # cycles lost for a weight that comes from the last cache again
 _TILES_IN_BLOCK = (6, 12, 18, 24, 42)
 _BLOCK_FILTERS, _SHARED_FILTERS = 64, 512  # in a part
 _LARGEST_SHARED = 1 << 28  # floats of scratch memory
-_SCHEDULES_OF_FORM = 4  # that are worth timing
+_SCHEDULES_OF_VARIANT = 4  # that are worth timing
 _HOPELESS = 1.6  # times the best estimate
 
 
 def rank_choices(conv: Conv, batch: int, machine: Machine) -> list[KernelConfig]:
     costs: dict[KernelConfig, float] = {}
-    for form in winograd.forms_for(conv):
-        found = _winograd_costs(conv, form, batch, machine)
-        costs |= {choice: found[choice] for choice in sorted(found, key=found.__getitem__)[:_SCHEDULES_OF_FORM]}
+    for variant in winograd.variants_for(conv):
+        found = _winograd_costs(conv, variant, batch, machine)
+        costs |= {choice: found[choice] for choice in sorted(found, key=found.__getitem__)[:_SCHEDULES_OF_VARIANT]}
     cost = _direct_cost(conv, batch, machine)
     costs |= {(DIRECT, *schedule): cost for schedule in direct.schedules(conv, batch, machine)}
     limit = _HOPELESS * min(costs.values())
@@ -50,10 +50,10 @@ def _direct_cost(conv: Conv, batch: int, machine: Machine) -> float:
     return hypot(arithmetic, memory) + pixels * machine.vectors(depth) * _COPY
 
 
-def _winograd_costs(conv: Conv, form: Form, batch: int, machine: Machine) -> dict[KernelConfig, float]:
+def _winograd_costs(conv: Conv, variant: WinogradVariant, batch: int, machine: Machine) -> dict[KernelConfig, float]:
     """Arithmetic and the stream of weights overlap, but not wholly."""
-    tiling, workers, index = winograd.tiling_of(conv, form), machine.workers, FORMS.index(form)
-    tiles, positions, planes = tiling.tiles, form.positions**2, form.planes**2
+    tiling, workers, index = winograd.tiling_of(conv, variant), machine.workers, VARIANTS.index(variant)
+    tiles, positions, planes = tiling.tiles, variant.positions**2, variant.planes**2
     vectors = machine.vectors(conv.shape.channels)
     weights = planes * conv.depth * vectors * machine.vector
     transformed = batch * tiles * positions * (machine.vectors(conv.depth) + vectors)

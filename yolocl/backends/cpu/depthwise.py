@@ -9,12 +9,14 @@ import numpy as np
 from yolocl.backends.cpu.direct import store_weights
 from yolocl.backends.cpu.machine import CACHE_LINE
 from yolocl.backends.cpu.packing import padded
-from yolocl.backends.cpu.tasks import Fields, Kind, TaskList, activation_fields, result_fields
-from yolocl.engine.workspace import window_fields
+from yolocl.backends.cpu.tasks import SOURCE, TaskList, activation_fields, epilogue_fields
+from yolocl.engine.workspace import Workspace, window_fields
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv, Depthwise, Stage
 from yolocl.plan.target import round_up
+from yolocl.runtime.structs import Fields, Struct
 
+_ARGS = Struct(SOURCE, "DepthwiseArgs")
 _RUN = 5  # pixels that the kernel sums together
 
 
@@ -36,19 +38,43 @@ def add_depthwise(tasks: TaskList, stages: Sequence[Stage]) -> None:
     ring_at = round_up(width * round_up(project.shape.channels, machine.vector), CACHE_LINE) if project else 0
     line_at = ring_at + round_up(lines * columns * span, CACHE_LINE)
     bands = min(machine.workers, height)
-    absent = workspace.fields(None)
-    plain = (workspace.fields(stage.output), absent, absent, absent), height, width, activation_fields("linear")
-    settings = (
-        *(result_fields(workspace, project) if project else plain, workspace.fields((expand or stage).source)),
-        *(window_fields(window), _pointwise_fields(tasks, expand), _pointwise_fields(tasks, project)),
-        *(activation_fields(stage.activation), vectors, tasks.reserve(span * (window.taps + 1), write)),
-        *(bands, columns, ring_at, line_at),
-    )
-    tasks.add({Kind.DEPTHWISE: bands}, settings, line_at + round_up(width, _RUN) * span)
+    args = {
+        "epilogue": epilogue_fields(workspace, project) if project else _plain_epilogue(workspace, stage),
+        "source": workspace.tensor_fields((expand or stage).source),
+        "window": window_fields(window),
+        "expand": expand and _pointwise_fields(tasks, expand),
+        "project": project and _pointwise_fields(tasks, project),
+        "activation": activation_fields(stage.activation),
+        "vectors": vectors,
+        "weights": tasks.reserve(span * (window.taps + 1), write),
+        "bands": bands,
+        "columns": columns,
+        "ring_at": ring_at,
+        "line_at": line_at,
+    }
+    tasks.add({"DEPTHWISE": bands}, _ARGS, args, line_at + round_up(width, _RUN) * span)
 
 
-def _pointwise_fields(tasks: TaskList, conv: Conv | None) -> Fields:
-    if conv is None:
-        return 0, 0, 0, 0, activation_fields("linear")
+def _plain_epilogue(workspace: Workspace, stage: Depthwise) -> Fields:
+    """It only writes the output, which the task has activated already."""
+    return {
+        "output": workspace.tensor_fields(stage.output),
+        "pooled": None,
+        "upsampled": None,
+        "residual": None,
+        "height": stage.output.shape.height,
+        "width": stage.output.shape.width,
+        "activation": activation_fields("linear"),
+    }
+
+
+def _pointwise_fields(tasks: TaskList, conv: Conv) -> Fields:
     vectors = tasks.machine.vectors(conv.shape.channels)
-    return store_weights(tasks, conv, vectors), round_up(conv.depth, 4), vectors, activation_fields(conv.activation)
+    weights, bias = store_weights(tasks, conv, vectors)
+    return {
+        "weights": weights,
+        "bias": bias,
+        "depth": round_up(conv.depth, 4),
+        "vectors": vectors,
+        "activation": activation_fields(conv.activation),
+    }

@@ -1,4 +1,4 @@
-"""Lays weights out in the order in which kernels/cpu/multiply.cl reads them."""
+"""Lays weights out in the order in which kernels/cpu/gemm.cl reads them."""
 
 from __future__ import annotations
 

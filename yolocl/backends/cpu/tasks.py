@@ -1,44 +1,33 @@
-"""Lists of tasks for the kernel in kernels/cpu/tasks.cl, and the buffer with their weights and settings."""
+"""Lists of tasks for the kernel in kernels/cpu/tasks.cl, and the buffer with their weights and arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from enum import IntEnum
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.backends.cpu.machine import CACHE_LINE, Machine
-from yolocl.engine.workspace import LARGEST_INDEX, Workspace
+from yolocl.engine.workspace import MAX_INDEX, Workspace
 from yolocl.errors import DeviceError
 from yolocl.graph.network import Floats
-from yolocl.plan.stages import SLOPES, Conv
+from yolocl.plan.activations import FUSED_ACTIVATIONS
+from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch
+from yolocl.runtime.structs import Fields, Struct
 from yolocl.runtime.workarounds.pages import prefer_huge_pages
 
-Fields = Sequence["int | float | Fields"]  # a struct of the kernel
+SOURCE = "cpu/tasks.cl"
 
-_CURVES = {"mish": 1, "swish": 2, "logistic": 3}
+TaskKind = Literal[
+    "DIRECT", "WINOGRAD_BLOCKS", "WINOGRAD_INPUT", "WINOGRAD_GEMM", "WINOGRAD_OUTPUT", "DEPTHWISE", "POOL"
+]
+
+_TASK = Struct(SOURCE, "Task")
 _OPTIONS = ("-cl-denorms-are-zero",)  # a denormal operand costs some CPUs a hundred cycles
-
-
-class Kind(IntEnum):
-    DIRECT = 0
-    WINOGRAD_BLOCKS = 1
-    WINOGRAD_INPUT = 2
-    WINOGRAD_PRODUCT = 3
-    WINOGRAD_OUTPUT = 4
-    DEPTHWISE = 5
-    POOL = 6
-
-
-class Task(NamedTuple):
-    kind: Kind
-    settings: int  # where its struct is in the data
-    items: int
 
 
 class TaskList:
@@ -46,7 +35,7 @@ class TaskList:
 
     def __init__(self, workspace: Workspace, machine: Machine) -> None:
         self.workspace, self.machine = workspace, machine
-        self.tasks: list[Task] = []
+        self.tasks: list[Fields] = []
         self.size = 0
         self._writers: list[tuple[slice, Callable[[Floats], object]]] = []
         self._own = self._shared = 0
@@ -62,12 +51,15 @@ class TaskList:
         words = (array.astype(np.float32) if array.dtype.kind == "f" else array.astype(np.int32)).reshape(-1)
         return self.reserve(words.size, lambda to: np.copyto(to.view(words.dtype), words))
 
-    def add(self, items: dict[Kind, int], settings: Fields, own: int, shared: int = 0) -> None:
-        """Tasks with the same settings, which need `own` scratch memory for each worker and `shared` for all."""
-        if max(own, shared, self.size) > LARGEST_INDEX:
+    def store_structs(self, struct: Struct, rows: Iterable[Fields]) -> int:
+        return self.store(struct.pack_array(rows).view(np.int32))
+
+    def add(self, items: dict[TaskKind, int], struct: Struct, args: Fields, own: int, shared: int = 0) -> None:
+        """Tasks with the same arguments, which need `own` scratch memory for each worker and `shared` for all."""
+        if max(own, shared, self.size) > MAX_INDEX:
             raise DeviceError("A layer of this network is too large for the CPU kernels. Use a smaller batch or size.")
-        place = self.store(np.array(list(_words(settings))))
-        self.tasks += [Task(kind, place, count) for kind, count in items.items()]
+        place = self.store_structs(struct, [args])
+        self.tasks += [{"kind": kind, "args": place, "items": count} for kind, count in items.items()]
         self._own, self._shared = max(self._own, own), max(self._shared, shared)
 
     def upload(self) -> Callable[[int, int], Launch]:
@@ -75,15 +67,15 @@ class TaskList:
         workspace, workers = self.workspace, self.machine.workers
         device = workspace.context.device
         macros = {**self.machine.macros, "INTEL_RUNTIME": device.kind == "cpu" and "Intel" in device.platform}
-        program = workspace.context.program("cpu/tasks.cl", macros, _OPTIONS)
-        table, data = self.store(np.array(self.tasks)), self._write()
+        program = workspace.context.program(SOURCE, macros, _OPTIONS)
+        table, data = self.store_structs(_TASK, self.tasks), self._write()
         own, shared = round_up(self._own, 1024), round_up(self._shared, 1024)
         scratch = workspace.scratch("tasks", 4 * (shared + workers * own))
 
         def bind(start: int, stop: int) -> Launch:
             stride = round_up(stop - start, 2 * CACHE_LINE)
             counters = workspace.zeros(4 * (2 + workers) * stride)
-            numbers = stride, table + start * len(Task._fields), stop - start, shared, own
+            numbers = stride, table + start * _TASK.size // 4, stop - start, shared, own
             kernel = Kernel(program, "run_tasks", workspace.arena, data, scratch, counters, *numbers)
             return Launch(kernel, lambda images: (workers, images), (1, 1))
 
@@ -102,21 +94,9 @@ class TaskList:
 
 
 def activation_fields(activation: str) -> Fields:
-    """The kernel's Activation struct."""
-    return _CURVES.get(activation, 0), SLOPES.get(activation, 1.0)
+    function, slope = FUSED_ACTIVATIONS[activation]
+    return {"function": function.upper(), "slope": slope}
 
 
-def result_fields(workspace: Workspace, conv: Conv) -> Fields:
-    """The kernel's Result struct."""
-    tensors = [workspace.fields(tensor) for tensor in (conv.output, conv.pooled, conv.upsampled, conv.residual)]
-    return tensors, conv.shape.height, conv.shape.width, activation_fields(conv.activation)
-
-
-def _words(fields: Fields) -> Iterator[int]:
-    for field in fields:
-        if isinstance(field, float):
-            yield int(np.float32(field).view(np.int32))
-        elif isinstance(field, int):
-            yield field
-        else:
-            yield from _words(field)
+def epilogue_fields(workspace: Workspace, conv: Conv) -> Fields:
+    return {**workspace.epilogue_fields(conv), "activation": activation_fields(conv.activation)}

@@ -7,22 +7,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.backends.cpu.forms import FORMS, Form, weight_transform
 from yolocl.backends.cpu.machine import CACHE_LINE, spread_pitch
 from yolocl.backends.cpu.packing import pack, padded
-from yolocl.backends.cpu.tasks import Kind, TaskList, result_fields
+from yolocl.backends.cpu.tasks import SOURCE, TaskKind, TaskList, epilogue_fields
+from yolocl.backends.cpu.winograd_variants import VARIANTS, WinogradVariant, weight_transform
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import NARROW_SPAN, round_up
+from yolocl.runtime.structs import Struct
+
+_ARGS = Struct(SOURCE, "WinogradArgs")
+_PLANE = Struct(SOURCE, "Plane")
 
 
-class Schedule(NamedTuple):
-    form: int  # in FORMS
+class WinogradSchedule(NamedTuple):
+    variant: int  # in VARIANTS
     blocks: int  # of one image's tiles, or 0 to take the whole batch through each step together
     part: int  # vectors of filters that are multiplied together
 
 
-class Tiling(NamedTuple):
+class WinogradTiling(NamedTuple):
     top: int
     left: int
     across: int
@@ -33,56 +37,88 @@ class Tiling(NamedTuple):
         return len(self.needed)
 
 
-def forms_for(conv: Conv) -> list[Form]:
+def variants_for(conv: Conv) -> list[WinogradVariant]:
     window = conv.window
     if window.size != (3, 3) or window.dilation != 1 or conv.groups != 1 or conv.depth <= NARROW_SPAN:
         return []
-    return [form for form in FORMS if window.stride == (form.stride,) * 2 and not (conv.pooled and form.outputs % 2)]
+    return [
+        variant
+        for variant in VARIANTS
+        if window.stride == (variant.stride,) * 2 and not (conv.pooled and variant.outputs % 2)
+    ]
 
 
-def tiling_of(conv: Conv, form: Form) -> Tiling:
-    (top, down), (left, across) = (form.cover(size, conv.pooled is None) for size in conv.shape[1:])
+def tiling_of(conv: Conv, variant: WinogradVariant) -> WinogradTiling:
+    (top, down), (left, across) = (variant.cover(size, conv.pooled is None) for size in conv.shape[1:])
     needed = down[:, None, :, None] & across[None, :, None, :]
-    return Tiling(top, left, len(across), needed.reshape(-1, form.positions**2))
+    return WinogradTiling(top, left, len(across), needed.reshape(-1, variant.positions**2))
 
 
-def add_winograd(tasks: TaskList, conv: Conv, schedule: Schedule) -> None:
-    machine, workspace, form = tasks.machine, tasks.workspace, FORMS[schedule.form]
-    tiling, blocks, part = tiling_of(conv, form), schedule.blocks, schedule.part
+def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> None:
+    machine, workspace, variant = tasks.machine, tasks.workspace, VARIANTS[schedule.variant]
+    tiling, blocks, part = tiling_of(conv, variant), schedule.blocks, schedule.part
     depth, vectors = round_up(conv.depth, 4), machine.vectors(conv.shape.channels)
     pitches = (
         spread_pitch(round_up(depth, machine.vector)),
         spread_pitch((part if blocks else vectors) * machine.vector),
     )
-    patch = round_up(form.outputs**2 * pitches[1], CACHE_LINE)
+    patch = round_up(variant.outputs**2 * pitches[1], CACHE_LINE)
     if blocks:
-        layout = _Layout(form, np.ones_like(tiling.needed[:1]), -(-tiling.tiles // blocks))
+        layout = _Layout(variant, np.ones_like(tiling.needed[:1]), -(-tiling.tiles // blocks))
     else:
-        layout = _Layout(form, tiling.needed, workspace.batch)
+        layout = _Layout(variant, tiling.needed, workspace.batch)
     input_firsts, input_places, middle = layout.place(patch if blocks else 0, pitches[0])
     product_firsts, product_places, end = layout.place(middle, pitches[1])
-    tables = np.stack([input_firsts, product_firsts, layout.rows], axis=1), input_places, product_places
-    top, left = (start * form.stride - before for start, before in zip(tiling[:2], conv.window.before, strict=True))
-    settings = (
-        *(result_fields(workspace, conv), workspace.fields(conv.source), schedule.form, form.stride),
-        *(tiling.top, tiling.left, top, left, tiling.across, tiling.tiles, blocks, depth, vectors, part, pitches),
-        *(form.planes**2, [tasks.store(table) for table in tables], _store_weights(tasks, conv, schedule)),
-        tasks.store(np.zeros(pitches[0])),
-    )
+    planes = [
+        {"first_input": first_input, "first_product": first_product, "rows": rows}
+        for first_input, first_product, rows in zip(input_firsts, product_firsts, layout.rows, strict=True)
+    ]
+    tables = {
+        "planes": tasks.store_structs(_PLANE, planes),
+        "input_places": tasks.store(input_places),
+        "product_places": tasks.store(product_places),
+    }
+    weights, bias = _store_weights(tasks, conv, schedule)
+    args = {
+        "epilogue": epilogue_fields(workspace, conv),
+        "source": workspace.tensor_fields(conv.source),
+        "variant": variant.name,
+        "stride": variant.stride,
+        "top": tiling.top,
+        "left": tiling.left,
+        "in_top": tiling.top * variant.stride - conv.window.before[0],
+        "in_left": tiling.left * variant.stride - conv.window.before[1],
+        "across": tiling.across,
+        "tiles": tiling.tiles,
+        "blocks": blocks,
+        "depth": depth,
+        "vectors": vectors,
+        "part_vectors": part,
+        "input_pitch": pitches[0],
+        "product_pitch": pitches[1],
+        "plane_count": len(planes),
+        **tables,
+        "weights": weights,
+        "bias": bias,
+        "zeros": tasks.store(np.zeros(pitches[0])),
+    }
     if blocks:
-        tasks.add({Kind.WINOGRAD_BLOCKS: blocks}, settings, end)
+        tasks.add({"WINOGRAD_BLOCKS": blocks}, _ARGS, args, end)
     else:
-        products = form.planes**2 * -(-vectors // part)
-        items = {Kind.WINOGRAD_INPUT: tiling.tiles, Kind.WINOGRAD_PRODUCT: products, Kind.WINOGRAD_OUTPUT: tiling.tiles}
-        tasks.add(items, settings, patch, end)
+        items: dict[TaskKind, int] = {
+            "WINOGRAD_INPUT": tiling.tiles,
+            "WINOGRAD_GEMM": len(planes) * -(-vectors // part),
+            "WINOGRAD_OUTPUT": tiling.tiles,
+        }
+        tasks.add(items, _ARGS, args, patch, end)
 
 
 class _Layout:
     """The rows of `repeats` copies of some tiles. Each tile has a spare row for the positions that it leaves out."""
 
-    def __init__(self, form: Form, needed: NDArray[np.bool_], repeats: int) -> None:
-        line = np.array(form.plane_of)
-        self._planes = (line[:, None] * form.planes + line).reshape(-1)  # of each position
+    def __init__(self, variant: WinogradVariant, needed: NDArray[np.bool_], repeats: int) -> None:
+        line = np.array(variant.plane_of)
+        self._planes = (line[:, None] * variant.planes + line).reshape(-1)  # of each position
         self._needed = np.tile(needed, (repeats, 1))
         self._repeats = repeats
         self.rows = np.bincount(self._planes, needed.sum(axis=0)).astype(int)  # of each plane, in one copy
@@ -100,9 +136,9 @@ class _Layout:
         return firsts, np.where(self._needed, places, spares), round_up(spare + len(places) * pitch, CACHE_LINE)
 
 
-def _store_weights(tasks: TaskList, conv: Conv, schedule: Schedule) -> tuple[int, int]:
+def _store_weights(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> tuple[int, int]:
     """The places of the weights and of the bias."""
-    machine, transform = tasks.machine, weight_transform(FORMS[schedule.form])
+    machine, transform = tasks.machine, weight_transform(VARIANTS[schedule.variant])
     depth, filters = round_up(conv.depth, 4), round_up(conv.shape.channels, machine.vector)
     size = len(transform) * filters * depth
 

@@ -24,7 +24,7 @@ from yolocl.quantization.scales import Quantization, measured_maps
 from yolocl.runtime.context import Context, device_errors
 from yolocl.runtime.forks import keep_after_fork
 
-_TRIAL = Network(
+_SELF_TEST = Network(
     Shape(1, 4, 4),
     (
         Convolution(index=0, inputs=(INPUT,), shape=Shape(3, 4, 4), window=Window((1, 1)), activation="leaky"),
@@ -45,7 +45,7 @@ class FpgaBackend:
             self._circuit = Circuit(context, program, design)
             if self._circuit.identity() != design.identity:
                 raise DeviceError(f"The binary is not the design {design}. Compile it again from the bundle's source.")
-        if not self._passes_trial():
+        if not self._passes_self_test():
             raise DeviceError(f"The pipeline computes wrong results on {context.device.name}.")
 
     @classmethod
@@ -74,10 +74,10 @@ class FpgaBackend:
             where = f"layer {layers[0]}" if len(layers) == 1 else f"{len(layers)} layers, from layer {layers[0]} on"
             logging.getLogger("yolocl").info("%s runs on the host, not on the FPGA (%s)", work, where)
 
-    def _passes_trial(self) -> bool:
-        weights, wanted = random_weights(_TRIAL), _TRIAL.outputs
-        ranges = {name: np.full(channels, 4, np.float32) for name, channels in measured_maps(_TRIAL).items()}
-        quantization = Quantization(_TRIAL, weights, ranges) if self.design.int8 else None
-        x = np.linspace(-2, 2, 16, dtype=np.float32).reshape(1, *_TRIAL.input_shape)
-        got = self.engine(_TRIAL, weights, wanted, 1, quantization).forward(x)
-        return np.allclose(got, ReferenceEngine(_TRIAL, weights, wanted, quantization).forward(x), atol=1e-4)
+    def _passes_self_test(self) -> bool:
+        weights, wanted = random_weights(_SELF_TEST), _SELF_TEST.outputs
+        ranges = {name: np.full(channels, 4, np.float32) for name, channels in measured_maps(_SELF_TEST).items()}
+        quantization = Quantization(_SELF_TEST, weights, ranges) if self.design.int8 else None
+        x = np.linspace(-2, 2, 16, dtype=np.float32).reshape(1, *_SELF_TEST.input_shape)
+        got = self.engine(_SELF_TEST, weights, wanted, 1, quantization).forward(x)
+        return np.allclose(got, ReferenceEngine(_SELF_TEST, weights, wanted, quantization).forward(x), atol=1e-4)

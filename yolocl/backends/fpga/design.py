@@ -19,7 +19,7 @@ POOL_SIZE = 3  # the largest window of one pass
 MIN_POOL_WIDTH = 16  # gives a line buffer's write the time to land before the next row reads it
 
 BUS_BYTES = 64  # of Intel's memory interface
-_LARGEST_WINDOW = 1 << 16  # any more int8 products could overflow a sum
+_MAX_WINDOW = 1 << 16  # any more int8 products could overflow a sum
 
 
 def check_precision(precision: str) -> str:
@@ -42,7 +42,7 @@ class Design:
         if arguments.whole_number("VEC_SIZE", self.vec_size, 1, 64).bit_count() != 1:
             raise InputError(f"VEC_SIZE must be a power of two, not {self.vec_size}")
         arguments.whole_number("LANE_NUM", self.lane_num, 1, 128)
-        arguments.whole_number("max_window", self.max_window, self.vec_size, _LARGEST_WINDOW)
+        arguments.whole_number("max_window", self.max_window, self.vec_size, _MAX_WINDOW)
         arguments.whole_number("max_width", self.max_width, MIN_POOL_WIDTH, 1 << 13)
         arguments.whole_number("channel_depth", self.channel_depth, 0, 1 << 18)
 

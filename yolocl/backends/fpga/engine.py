@@ -14,7 +14,7 @@ import pyopencl as cl
 from yolocl.backends.fpga.circuit import CHIP, Circuit
 from yolocl.backends.fpga.packing import gather_table, pack_filters
 from yolocl.backends.fpga.schedule import make_schedule
-from yolocl.backends.fpga.steps import Gather, HostStep, Pass, Step
+from yolocl.backends.fpga.steps import FpgaStep, GatherStep, HostStep, Pass
 from yolocl.backends.fpga.sweep import Sweep
 from yolocl.backends.reference import as_tensor
 from yolocl.engine.interface import Batch, Pending, StepTime
@@ -30,7 +30,7 @@ from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
 
 _PROFILE_ROUNDS = 3  # a circuit's time hardly varies, and the emulator is slow
-_LARGEST_ARENA = 1 << 30  # values: kernels index with 32 bits, and reach a little outside a padded map
+_MAX_ARENA = 1 << 30  # values: kernels index with 32 bits, and reach a little outside a padded map
 
 
 class FpgaEngine:
@@ -47,7 +47,7 @@ class FpgaEngine:
         self.network, self.schedule = network, make_schedule(network, wanted, circuit.design.vec_size)
         self._circuit, self._weights, self._wanted, self._quantization = circuit, weights, wanted, quantization
         self._on_host: dict[Tensor, Floats] = {}  # what the host made, which it keeps in float32
-        if self.schedule.size > _LARGEST_ARENA:
+        if self.schedule.size > _MAX_ARENA:
             raise DeviceError("This network's maps are too large for the FPGA's addresses. Use a smaller size.")
         keep_after_fork(self)
         with self.exclusive():
@@ -98,14 +98,14 @@ class FpgaEngine:
         with CHIP, device_errors(self._circuit.context.device):
             yield
 
-    def _prepare(self, step: Step) -> Callable[[FpgaEngine], None]:
+    def _prepare(self, step: FpgaStep) -> Callable[[FpgaEngine], None]:
         """The result does not refer to the engine, so that dropping that frees the device's memory at once."""
         if isinstance(step, HostStep):
             return partial(FpgaEngine._run_on_host, step=step)
-        call = self._gather_call(step) if isinstance(step, Gather) else self._pass_call(step)
+        call = self._gather_call(step) if isinstance(step, GatherStep) else self._pass_call(step)
         return lambda engine: engine._circuit.run(call)
 
-    def _gather_call(self, step: Gather) -> dict[str, list[object]]:
+    def _gather_call(self, step: GatherStep) -> dict[str, list[object]]:
         table, output = self._circuit.context.upload(gather_table(step)), step.output
         return {"gather": [self._arena, table, output.shape.size, output.offset, output.pitch, output.shape.channels]}
 

@@ -11,8 +11,8 @@ from yolocl.backends.fpga.boards import Chip
 from yolocl.backends.fpga.design import BUS_BYTES, Design
 from yolocl.backends.fpga.resources import Resources, resources_of
 from yolocl.backends.fpga.schedule import make_schedule
-from yolocl.backends.fpga.steps import Gather, HostStep, Step
-from yolocl.backends.fpga.sweep import PastLimits, Sweep
+from yolocl.backends.fpga.steps import FpgaStep, GatherStep, HostStep
+from yolocl.backends.fpga.sweep import DesignLimitError, Sweep
 from yolocl.graph.network import Network
 
 _TILE_LATENCY = 100  # cycles, assumed: mem_read's loop drains before its banks change places
@@ -21,7 +21,7 @@ _LANE_NUMS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 
 class StepCost(NamedTuple):
-    step: Step
+    step: FpgaStep
     cycles: int
     bound: str  # what takes longest: "conv", "read", "pool", "write", "weights", "memory", "gather" or "host"
 
@@ -60,15 +60,15 @@ def explore(network: Network, design: Design, chip: Chip) -> Iterator[Estimate]:
         if resources_of(other, chip).dsps <= 2 * chip.dsps:
             try:
                 yield estimate(network, other, chip)
-            except PastLimits:
+            except DesignLimitError:
                 continue
 
 
-def _cost(step: Step, design: Design, chip: Chip) -> StepCost:
+def _cost(step: FpgaStep, design: Design, chip: Chip) -> StepCost:
     if isinstance(step, HostStep):
         return StepCost(step, 0, "host")
     bytes_per_cycle, itemsize = chip.bandwidth_mb_s / chip.clock_mhz, design.dtype.itemsize
-    if isinstance(step, Gather):  # at worst, each value costs a whole word of the bus
+    if isinstance(step, GatherStep):  # at worst, each value costs a whole word of the bus
         return StepCost(step, ceil(step.output.shape.size * max(1, BUS_BYTES / bytes_per_cycle)), "gather")
 
     # For each group of filters, the weights load and then the four kernels stream at the pace of the slowest.

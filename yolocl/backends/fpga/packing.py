@@ -7,43 +7,47 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.backends.fpga.steps import Gather
+from yolocl.backends.fpga.design import SOURCE
+from yolocl.backends.fpga.steps import GatherStep
 from yolocl.backends.fpga.sweep import Sweep
 from yolocl.graph.network import Network, Weights
 from yolocl.plan.stages import Tensor
 from yolocl.quantization.roles import filters_of
 from yolocl.quantization.scales import Quantization
+from yolocl.runtime.structs import Struct
 
 
 def pack_filters(
     sweep: Sweep, network: Network, weights: Weights, quantization: Quantization | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The `conv` kernel's weights, [group, column, row, channel, lane], and its Finish structs."""
+    """The `conv` kernel's weights, [group, column, row, channel, lane], and its Epilogue structs."""
     step, design = sweep.step, sweep.design
     layer, count = network.layers[step.layer], step.sums.shape.channels
     kernel: NDArray[Any]
-    finish: list[Any]
+    columns: dict[str, Any]  # of the epilogues: a value for all filters, or one for each
     if not step.weighted:
-        kernel, finish = np.ones((count, 1, 1, 1)), [0, 1, 1, 0] if design.int8 else [0, 1]
+        kernel = np.ones((count, 1, 1, 1))
+        columns = {"bias": 0, "gain": 1, "negative_gain": 1, "shift": 0} if design.int8 else {"bias": 0, "slope": 1}
     elif quantization:
-        kernel, *finish = quantization.filters(layer, step.sums)
+        columns = quantization.filters(layer, step.sums)._asdict()
+        kernel = columns.pop("kernel")
     else:
         kernel, bias = filters_of(layer, step.sums, weights)
-        finish = [bias, step.sums.slope]
+        columns = {"bias": bias, "slope": step.sums.slope}
 
-    _, depth, rows, columns = kernel.shape
-    packed = np.zeros((sweep.groups, columns, rows, sweep.vecs * design.vec_size, design.lane_num), design.dtype)
+    _, depth, height, width = kernel.shape
+    packed = np.zeros((sweep.groups, width, height, sweep.vecs * design.vec_size, design.lane_num), design.dtype)
     for index, first in enumerate(sweep.first_channels.tolist()):
         group, lane = divmod(index, design.lane_num)
         start = first - sweep.bands[group] * design.vec_size
         packed[group, :, :, start : start + depth, lane] = kernel[index].T
-    finishes = np.zeros((sweep.groups * design.lane_num, len(finish)), np.int32 if design.int8 else np.float32)
-    for field, values in enumerate(finish):
-        finishes[:count, field] = values
-    return packed, finishes
+    spare_lanes = sweep.groups * design.lane_num - count
+    lanes = zip(*(np.pad(np.broadcast_to(values, count), (0, spare_lanes)) for values in columns.values()), strict=True)
+    epilogue = Struct(SOURCE, "Int8Epilogue" if design.int8 else "FloatEpilogue")
+    return packed, epilogue.pack_array(dict(zip(columns, lane, strict=True)) for lane in lanes)
 
 
-def gather_table(step: Gather) -> NDArray[np.int32]:
+def gather_table(step: GatherStep) -> NDArray[np.int32]:
     return np.ascontiguousarray(step.arrange(_places(step.source)).transpose(1, 2, 0), np.int32)
 
 

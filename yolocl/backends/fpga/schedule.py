@@ -11,37 +11,39 @@ from typing import Any
 from numpy.typing import NDArray
 
 from yolocl.backends.fpga.design import POOL_SIZE
-from yolocl.backends.fpga.steps import POINT, Gather, HostStep, Pass, Step
+from yolocl.backends.fpga.steps import POINT, FpgaStep, GatherStep, HostStep, Pass
 from yolocl.graph import layers, reference
 from yolocl.graph.layers import INPUT, Layer, Shape, Window
 from yolocl.graph.network import Network
 from yolocl.plan.memory import allocate
 from yolocl.plan.stages import Tensor
 from yolocl.plan.target import Target, round_up
-from yolocl.quantization.roles import Sums, layers_behind, role_of, shortcut_operand, sums_of
+from yolocl.quantization.roles import WeightedSum, layers_behind, role_of, shortcut_operand, sums_of
 from yolocl.quantization.scales import map_name, sums_name
 
 
 @dataclass(frozen=True)
-class Schedule:
-    steps: list[Step]
+class FpgaSchedule:
+    steps: list[FpgaStep]
     input: Tensor
     outputs: list[Tensor]
     size: int  # of the arena, in values
 
 
-def make_schedule(network: Network, wanted: Sequence[int], vec_size: int) -> Schedule:
+def make_schedule(network: Network, wanted: Sequence[int], vec_size: int) -> FpgaSchedule:
     scheduler = _Scheduler(network, wanted, Target(vector=vec_size))
     for layer in layers_behind(network, wanted):
         scheduler.add(layer)
     source, outputs = scheduler.tensors[INPUT], [scheduler.tensors[index] for index in wanted]
-    return Schedule(scheduler.steps, source, outputs, allocate([*scheduler.steps], source, outputs, scheduler.target))
+    return FpgaSchedule(
+        scheduler.steps, source, outputs, allocate([*scheduler.steps], source, outputs, scheduler.target)
+    )
 
 
 class _Scheduler:
     def __init__(self, network: Network, wanted: Sequence[int], target: Target) -> None:
         self.network, self.target = network, target
-        self.steps: list[Step] = []
+        self.steps: list[FpgaStep] = []
         self.tensors = {INPUT: target.tensor(network.input_shape)}
         self._readers = Counter([*wanted, *(i for layer in layers_behind(network, wanted) for i in layer.inputs)])
         self._from_host = {self.tensors[INPUT]}
@@ -81,7 +83,7 @@ class _Scheduler:
             return None
         return last if last.weighted and last.repeat == 1 and self._readers[source] == 1 else None
 
-    def _weighted(self, layer: Layer, sums: Sums, inputs: list[Tensor]) -> Tensor:
+    def _weighted(self, layer: Layer, sums: WeightedSum, inputs: list[Tensor]) -> Tensor:
         stacked = isinstance(layer, layers.Shortcut)
         source, output = self._stack(inputs, layer.shape) if stacked else inputs[0], self.target.tensor(layer.shape)
         step = Pass(layer=layer.index, source=source, output=output, sums=sums, stacked=stacked, repeat=sums.repeat)
@@ -131,12 +133,12 @@ class _Scheduler:
 
     def _copy(self, source: Tensor) -> Pass:
         """A pass that changes nothing. The caller sets its output."""
-        identity = Sums(source.shape, POINT, source.shape.channels)
+        identity = WeightedSum(source.shape, POINT, source.shape.channels)
         self.steps.append(step := Pass(layer=self._layer, source=source, output=source, sums=identity, weighted=False))
         return step
 
     def _gather(self, source: Tensor, output: Tensor, arrange: Callable[[NDArray[Any]], NDArray[Any]]) -> Tensor:
-        self.steps.append(Gather(layer=self._layer, source=source, output=output, arrange=arrange))
+        self.steps.append(GatherStep(layer=self._layer, source=source, output=output, arrange=arrange))
         return output
 
     def _on_host(self, layer: Layer, inputs: list[tuple[Tensor, str]], activation: str | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from yolocl.graph.layers import Shape, Window
 from yolocl.plan.stages import Stage, Tensor, describe, describe_window
-from yolocl.quantization.roles import Sums
+from yolocl.quantization.roles import WeightedSum
 
 POINT = Window((1, 1))
 
@@ -21,7 +21,7 @@ class Pass(Stage):
 
     source: Tensor
     output: Tensor
-    sums: Sums
+    sums: WeightedSum
     weighted: bool = True  # False for the identity
     stacked: bool = False  # the window's rows are equal runs of the source's channels: the inputs of a shortcut
     pool: Window = POINT
@@ -52,7 +52,7 @@ class Pass(Stage):
 
 
 @dataclass(eq=False, kw_only=True)
-class Gather(Stage):
+class GatherStep(Stage):
     source: Tensor
     output: Tensor
     arrange: Callable[[NDArray[Any]], NDArray[Any]]  # turns the source's [C, H, W] places into the output's; -1 is zero
@@ -76,4 +76,4 @@ class HostStep(Stage):
         return f"{self.activation or self.section} on the host"
 
 
-Step = Pass | Gather | HostStep
+FpgaStep = Pass | GatherStep | HostStep

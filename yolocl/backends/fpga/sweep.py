@@ -6,16 +6,16 @@ import numpy as np
 
 from yolocl.backends.fpga.design import MIN_POOL_WIDTH, Design
 from yolocl.backends.fpga.schedule import make_schedule
-from yolocl.backends.fpga.steps import Pass, Step
+from yolocl.backends.fpga.steps import FpgaStep, Pass
 from yolocl.errors import DeviceError
 from yolocl.graph.network import Network
 
 
-class PastLimits(DeviceError):
+class DesignLimitError(DeviceError):
     """A layer is too large for a design's on-chip buffers."""
 
 
-def checked_steps(network: Network, design: Design) -> list[Step]:
+def checked_steps(network: Network, design: Design) -> list[FpgaStep]:
     """The steps that give the network's usual outputs, if all of them are within the design's limits."""
     steps = make_schedule(network, network.outputs, design.vec_size).steps
     for step in steps:
@@ -69,7 +69,7 @@ class Sweep:
                 self._refuse("a pool over rows of {} pixels", self.pool_columns, "max_width")
 
     def _refuse(self, what: str, needed: int, limit: str) -> None:
-        raise PastLimits(
+        raise DesignLimitError(
             f"Layer {self.step.layer} needs {what.format(needed)}, and this design's {limit} is "
             f"{getattr(self.design, limit)}. Use a smaller model or size, or a board file with a larger {limit}."
         )

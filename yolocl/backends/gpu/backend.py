@@ -10,28 +10,29 @@ import pyopencl as cl
 from yolocl.backends.gpu.tiling import (
     TILE_SPEEDS,
     VECTOR,
-    Product,
+    GemmShape,
+    GemmTiling,
     Tile,
-    Tiling,
+    gemm_shape,
     padded_channels,
-    product_of,
     rank_tilings,
     winograd_tiles,
 )
 from yolocl.engine import winograd
 from yolocl.engine.kernel_backend import KernelBackend
-from yolocl.engine.workspace import Workspace, activation_settings, window_fields
-from yolocl.graph.layers import Window
+from yolocl.engine.workspace import TENSOR, WINDOW, Workspace, activation_settings, window_fields
+from yolocl.graph.layers import Shape, Window
 from yolocl.graph.network import Floats
 from yolocl.plan.precision import FP16, FP32, Precision
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import Target, round_up
 from yolocl.runtime.context import Context
-from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group, int_struct
+from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group
 from yolocl.runtime.sources import Macros
+from yolocl.runtime.structs import Fields, Struct
 from yolocl.runtime.tuning_format import KernelConfig
 
-_ABSENT = (0,) * 8
+_EPILOGUE = Struct("gpu/conv.cl", "Epilogue")
 
 
 class GpuBackend(KernelBackend):
@@ -43,7 +44,7 @@ class GpuBackend(KernelBackend):
         device = context.device
         self.target = Target(VECTOR)
         # A CPU that offers half arithmetic mostly emulates it.
-        self.half_terms = precision == FP16 and device.kind == "gpu" and device.has("cl_khr_fp16")
+        self.half_math = precision == FP16 and device.kind == "gpu" and device.has("cl_khr_fp16")
         self.group_size = min(128 if device.largest_group >= 1024 else 64, device.largest_group)
         self._tiles = [
             t for t in TILE_SPEEDS if t.items <= device.largest_group and t.local_bytes <= device.local_memory
@@ -54,8 +55,8 @@ class GpuBackend(KernelBackend):
         return [tiling.choice for tiling in ranked]
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
-        tiling = Tiling.of(choice)
-        binder = _Binder(conv, tiling, workspace, self.group_size, self.half_terms)
+        tiling = GemmTiling.of(choice)
+        binder = _Binder(conv, tiling, workspace, self.group_size, self.half_math)
         try:
             return binder.through_winograd() if tiling.winograd else binder.direct()
         except GroupTooLarge:  # only the built kernel can tell
@@ -64,63 +65,65 @@ class GpuBackend(KernelBackend):
 
 
 class _Binder:
-    def __init__(self, conv: Conv, tiling: Tiling, workspace: Workspace, group_size: int, half_terms: bool) -> None:
-        self.half_terms = half_terms
+    def __init__(self, conv: Conv, tiling: GemmTiling, workspace: Workspace, group_size: int, half_math: bool) -> None:
+        self.half_math = half_math
         self.conv, self.tiling, self.workspace, self.group_size = conv, tiling, workspace, group_size
         self.context = workspace.context
-        self.product = product_of(conv, tiling.winograd)
+        self.gemm = gemm_shape(conv, tiling.winograd)
         self.channels, filters = padded_channels(conv)
         self.kernel, bias = conv.filters()
         self.bias = self.context.upload(np.pad(bias, (0, filters * conv.groups - len(bias))))
         self.activation, slope = activation_settings(conv.activation)
-        tensors = [workspace.fields(tensor) for tensor in (conv.output, conv.pooled, conv.upsampled, conv.residual)]
-        self.result = _result(tensors, conv.shape.height, conv.shape.width, workspace.batch, filters, slope)
+        sizes = {"pixels": workspace.batch * conv.shape.pixels, "filters": filters}
+        self.epilogue = _EPILOGUE.pack({**workspace.epilogue_fields(conv), **sizes, "slope": slope})
 
     def direct(self) -> list[Launch]:
         conv, arena, splits = self.conv, self.workspace.arena, self.tiling.splits
-        pixels, filters = self.product.pixels, self.product.filters
-        partial = self.workspace.scratch("partial", 4 * splits * self.workspace.batch * pixels * filters * (splits > 1))
+        pixels, filters = self.gemm.pixels, self.gemm.filters
+        partials = self.workspace.scratch(
+            "splitk_partials", 4 * splits * self.workspace.batch * pixels * filters * (splits > 1)
+        )
         rows = self.kernel.reshape(conv.groups, -1, conv.depth, conv.window.taps).transpose(0, 3, 2, 1)
-        geometry = self.workspace.tensor(conv.source), int_struct(*window_fields(conv.window)), self.result
+        geometry = self.workspace.tensor(conv.source), WINDOW.pack(window_fields(conv.window)), self.epilogue
         macros = self.activation if splits == 1 else {}
-        launches = [self._multiply((arena, arena), rows, self.bias, partial, geometry, macros)]
+        launches = [self._gemm((arena, arena), rows, self.bias, partials, geometry, macros)]
         if splits > 1:
-            arguments = arena, partial, self.bias, self.result, splits
-            finish, size = self._kernel("sum_splits", "sum_splits", VECTOR, *arguments)
+            arguments = arena, partials, self.bias, self.epilogue, splits
+            finish, size = self._kernel("splitk_reduce", "splitk_reduce", VECTOR, *arguments)
             items = pixels // (4 if conv.pooled else 1) * filters // VECTOR
             launches.append(Launch(finish, lambda images: (-(-images * items // size),), (size,)))
         return launches
 
     def through_winograd(self) -> list[Launch]:
         workspace, (across, tiles) = self.workspace, winograd_tiles(self.conv)
-        channels, filters, count = self.channels, self.product.filters, workspace.batch * tiles
+        channels, filters, count = self.channels, self.gemm.filters, workspace.batch * tiles
         transformed = workspace.scratch("transformed", 4 * count * winograd.POSITIONS * channels)
-        products = workspace.scratch("partial", 4 * count * winograd.POSITIONS * filters)
+        products = workspace.scratch("splitk_partials", 4 * count * winograd.POSITIONS * filters)
         rows = winograd.transform_weights(self.kernel).transpose(0, 2, 1)[:, None]
-        source, window = workspace.tensor(self.conv.source), int_struct(*window_fields(self.conv.window))
+        source, window = workspace.tensor(self.conv.source), WINDOW.pack(window_fields(self.conv.window))
         first = self._kernel(
             "winograd", "winograd_input", 1, workspace.arena, transformed, source, window, across, tiles
         )
         last = self._kernel(
-            "winograd", "winograd_output", 1, workspace.arena, products, self.bias, self.result, across, tiles
+            "winograd", "winograd_output", 1, workspace.arena, products, self.bias, self.epilogue, across, tiles
         )
-        result = _result([_row_of_tiles(count, filters), _ABSENT, _ABSENT, _ABSENT], 1, count, 1, filters, 1.0)
-        geometry = int_struct(*_row_of_tiles(count, channels)), int_struct(*window_fields(Window((1, 1)))), result
+        epilogue = _plain_epilogue(count, filters)
+        geometry = TENSOR.pack(_row_of_tiles(count, channels)), WINDOW.pack(window_fields(Window((1, 1)))), epilogue
         no_bias = self.context.upload(np.zeros(winograd.POSITIONS * filters, np.float32))
-        middle = self._multiply((transformed, products), rows, no_bias, no_bias, geometry, {})
+        middle = self._gemm((transformed, products), rows, no_bias, no_bias, geometry, {})
         return [_per_image(*first, tiles * channels), middle, _per_image(*last, tiles * filters)]
 
-    def _multiply(
+    def _gemm(
         self,
         buffers: tuple[cl.Buffer, cl.Buffer],
         rows: Floats,
         bias: cl.Buffer,
-        partial: cl.Buffer,
+        partials: cl.Buffer,
         geometry: tuple[Any, ...],
         macros: dict[str, str],
     ) -> Launch:
         """`rows` is [group, tap, channel, filter]."""
-        tile, splits, product, device = self.tiling.tile, self.tiling.splits, self.product, self.context.device
+        tile, splits, gemm, device = self.tiling.tile, self.tiling.splits, self.gemm, self.context.device
         precision = FP32 if self.tiling.winograd else self.workspace.precision  # half is too coarse for its products
         settings: Macros = {
             "VEC": VECTOR,
@@ -132,17 +135,17 @@ class _Binder:
             "DEPTH": tile.depth,
             "DEPTH_LOOP": "UNROLLED" if device.kind == "gpu" else "ROLLED",
             "SPLIT": splits > 1,
-            "HALF_TERMS": precision == FP16 and self.half_terms,
+            "HALF_MATH": precision == FP16 and self.half_math,
         }
         # NVIDIA's compiler otherwise takes so many registers that only one large group fits a multiprocessor.
         options = ["-cl-nv-maxrregcount=128"] if device.compute_capability and tile.items == 256 else []
         program = self.context.program("gpu/conv.cl", {**settings, **macros}, options)
-        weights = self.context.upload(_pack(rows, self.channels, product, tile, precision.dtype))
-        sizes = self.channels, -(-product.depth // tile.depth), splits
-        kernel = Kernel(program, "conv", *buffers, weights, bias, partial, *geometry, *sizes)
+        weights = self.context.upload(_pack(rows, self.channels, gemm, tile, precision.dtype))
+        sizes = self.channels, -(-gemm.depth // tile.depth), splits
+        kernel = Kernel(program, "conv", *buffers, weights, bias, partials, *geometry, *sizes)
         kernel.require_group(tile.items, device)
-        filter_tiles, copies = -(-product.filters // tile.filters), product.groups * splits
-        return Launch(kernel, lambda n: (-(-n * product.pixels // tile.pixels) * filter_tiles, copies), (tile.items, 1))
+        filter_tiles, copies = -(-gemm.filters // tile.filters), gemm.groups * splits
+        return Launch(kernel, lambda n: (-(-n * gemm.pixels // tile.pixels) * filter_tiles, copies), (tile.items, 1))
 
     def _kernel(self, file: str, name: str, vector: int, *arguments: Any) -> tuple[Kernel, int]:
         """The kernel, and its group size."""
@@ -164,21 +167,21 @@ def _per_image(kernel: Kernel, group_size: int, items: int) -> Launch:
     return Launch(kernel, lambda images: (groups, images), (group_size, 1))
 
 
-def _result(tensors: list[tuple[int, ...]], height: int, width: int, images: int, filters: int, slope: float) -> Any:
-    """The kernels' Result struct."""
-    sizes = height, width, images * height * width, filters, int(np.float32(slope).view(np.int32))
-    return int_struct(*(field for tensor in tensors for field in tensor), *sizes, 0, 0, 0)
+def _plain_epilogue(tiles: int, filters: int) -> bytes:
+    """For Winograd's GEMMs, whose products are stored as they are."""
+    tensors = {"output": _row_of_tiles(tiles, filters), "pooled": None, "upsampled": None, "residual": None}
+    return _EPILOGUE.pack({**tensors, "height": 1, "width": tiles, "pixels": tiles, "filters": filters, "slope": 1.0})
 
 
-def _row_of_tiles(count: int, channels: int) -> tuple[int, ...]:
+def _row_of_tiles(tiles: int, channels: int) -> Fields:
     """Winograd's [tile][36][channels] as the fields of a tensor."""
     pitch = winograd.POSITIONS * channels
-    return 0, pitch, 0, pitch, pitch, 1, count, 0
+    return {"offset": 0, "image_stride": 0, "pitch": pitch, "span": pitch, **Shape(pitch, 1, tiles)._asdict()}
 
 
-def _pack(rows: Floats, channels: int, product: Product, tile: Tile, stored: np.dtype[Any]) -> Any:
+def _pack(rows: Floats, channels: int, gemm: GemmShape, tile: Tile, stored: np.dtype[Any]) -> Any:
     """[group, tap, channel, filter] to [group, filter tile, depth, tile.filters], padded with zeros."""
     groups, taps, real_channels, filters = rows.shape
-    padded = np.zeros((groups, round_up(product.depth, tile.depth), round_up(filters, tile.filters)), stored)
-    padded[:, : product.depth].reshape(groups, taps, channels, -1)[:, :, :real_channels, :filters] = rows
+    padded = np.zeros((groups, round_up(gemm.depth, tile.depth), round_up(filters, tile.filters)), stored)
+    padded[:, : gemm.depth].reshape(groups, taps, channels, -1)[:, :, :real_channels, :filters] = rows
     return padded.reshape(groups, padded.shape[1], -1, tile.filters).transpose(0, 2, 1, 3)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from yolocl.engine import winograd
-from yolocl.engine.workspace import LARGEST_INDEX
+from yolocl.engine.workspace import MAX_INDEX
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import round_up
 from yolocl.runtime.devices import Device
@@ -29,7 +29,7 @@ class Tile(NamedTuple):
         return 2 * self.depth * (self.pixels + 4 + self.filters) * 4
 
 
-class Tiling(NamedTuple):
+class GemmTiling(NamedTuple):
     tile: Tile
     splits: int = 1
     winograd: bool = False
@@ -39,7 +39,7 @@ class Tiling(NamedTuple):
         return *self.tile, self.splits, int(self.winograd)
 
     @classmethod
-    def of(cls, choice: tuple[int, ...]) -> Tiling:
+    def of(cls, choice: tuple[int, ...]) -> GemmTiling:
         return cls(Tile(*choice[:5]), choice[5], bool(choice[6]))
 
 
@@ -70,8 +70,8 @@ _VALUE_MOVED = 35  # a float to or from global memory
 _ITEMS_TO_FILL_A_UNIT = 384
 
 
-class Product(NamedTuple):
-    """The matrix products behind a stage."""
+class GemmShape(NamedTuple):
+    """The GEMMs behind a stage: `groups` of them, with pixels, filters and depth as M, N and K."""
 
     pixels: int  # of one image
     filters: int  # of one group, as is depth
@@ -90,18 +90,18 @@ def winograd_tiles(conv: Conv) -> tuple[int, int]:
     return across, across * down
 
 
-def product_of(conv: Conv, with_winograd: bool) -> Product:
+def gemm_shape(conv: Conv, with_winograd: bool) -> GemmShape:
     channels, filters = padded_channels(conv)
     if with_winograd:
-        return Product(winograd_tiles(conv)[1], filters, channels, winograd.POSITIONS)
-    return Product(conv.shape.pixels, filters, channels * conv.window.taps, conv.groups)
+        return GemmShape(winograd_tiles(conv)[1], filters, channels, winograd.POSITIONS)
+    return GemmShape(conv.shape.pixels, filters, channels * conv.window.taps, conv.groups)
 
 
-def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device) -> list[Tiling]:
-    room = min(device.largest_buffer, device.memory // 16, LARGEST_INDEX) // 4  # floats in a scratch buffer
-    direct, transformed = product_of(conv, False), product_of(conv, True)
+def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device) -> list[GemmTiling]:
+    room = min(device.largest_buffer, device.memory // 16, MAX_INDEX) // 4  # floats in a scratch buffer
+    direct, transformed = gemm_shape(conv, False), gemm_shape(conv, True)
     found = [
-        Tiling(tile, splits)
+        GemmTiling(tile, splits)
         for tile in tiles
         for splits in _SPLITS
         if splits == 1
@@ -114,24 +114,22 @@ def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device) -> l
     widest = max(transformed.depth, transformed.filters)
     largest = winograd.POSITIONS * max(batch * transformed.pixels * widest, transformed.depth * transformed.filters)
     if winograd.applies(conv) and conv.depth >= 16 and largest <= room:
-        found += [Tiling(tile, winograd=True) for tile in tiles]
-    products = {False: direct, True: transformed}
-    return sorted(found, key=lambda tiling: _cost(tiling, products[tiling.winograd], batch, device.compute_units))
+        found += [GemmTiling(tile, winograd=True) for tile in tiles]
+    gemms = {False: direct, True: transformed}
+    return sorted(found, key=lambda tiling: _cost(tiling, gemms[tiling.winograd], batch, device.compute_units))
 
 
-def _cost(tiling: Tiling, product: Product, batch: int, units: int) -> float:
-    tile, pixels = tiling.tile, product.pixels * batch
-    work_groups = -(-pixels // tile.pixels) * -(-product.filters // tile.filters) * product.groups * tiling.splits
+def _cost(tiling: GemmTiling, gemm: GemmShape, batch: int, units: int) -> float:
+    tile, pixels = tiling.tile, gemm.pixels * batch
+    work_groups = -(-pixels // tile.pixels) * -(-gemm.filters // tile.filters) * gemm.groups * tiling.splits
     per_unit = -(-work_groups // units)
     filled = min(1.0, per_unit * tile.items / _ITEMS_TO_FILL_A_UNIT) ** 0.5
-    depth = round_up(-(-product.depth // tiling.splits), tile.depth) + _TILE_OVERHEAD
+    depth = round_up(-(-gemm.depth // tiling.splits), tile.depth) + _TILE_OVERHEAD
     cost: float = per_unit * tile.pixels * tile.filters * depth / (TILE_SPEEDS[tile] * filled)
     moved = _VALUE_MOVED / units
     if tiling.splits > 1:
-        cost += _LAUNCH + moved * pixels * product.filters * tiling.splits
+        cost += _LAUNCH + moved * pixels * gemm.filters * tiling.splits
     if tiling.winograd:
-        weights = moved * product.groups * product.depth * product.filters
-        cost = (
-            max(cost, weights) + 2 * _LAUNCH + 2 * moved * product.groups * pixels * (product.depth + product.filters)
-        )
+        weights = moved * gemm.groups * gemm.depth * gemm.filters
+        cost = max(cost, weights) + 2 * _LAUNCH + 2 * moved * gemm.groups * pixels * (gemm.depth + gemm.filters)
     return cost

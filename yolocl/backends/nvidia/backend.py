@@ -9,10 +9,10 @@ from typing import ClassVar
 
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.nvidia import self_test, stem
-from yolocl.backends.nvidia.families import Family, Mma, Wgmma
+from yolocl.backends.nvidia.families import KernelFamily, Mma, Wgmma
 from yolocl.backends.nvidia.persistent import PersistentLaunch
 from yolocl.backends.nvidia.ranking import rank_tilings
-from yolocl.backends.nvidia.stage_table import CHUNK, LARGEST_WINDOW, Tiling
+from yolocl.backends.nvidia.stage_table import CHUNK, MAX_WINDOW, TensorCoreTiling
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace
 from yolocl.errors import DeviceError
@@ -31,7 +31,7 @@ class MmaBackend(GpuBackend):
 
     name = "nvidia-mma"
     precisions = (FP16,)
-    family_type: ClassVar[type[Family]] = Mma
+    family_type: ClassVar[type[KernelFamily]] = Mma
 
     def __init__(self, context: Context, precision: Precision) -> None:
         super().__init__(context, precision)
@@ -48,15 +48,15 @@ class MmaBackend(GpuBackend):
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         if conv.source.span == NARROW_SPAN:
             return [(rows,) for rows in stem.rank_tile_rows(conv, batch, self.context.compute_units)]
-        if _joins_a_run(conv):
+        if _is_persistent(conv):
             return [tuple(tiling) for tiling in rank_tilings(self._family, conv, batch)]
         return super().choices(conv, batch)
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
         if conv.source.span == NARROW_SPAN:
             return [stem.bind(conv, choice[0], workspace)]
-        if _joins_a_run(conv):
-            return [PersistentLaunch(self._family, [(conv, Tiling(*choice))], workspace)]
+        if _is_persistent(conv):
+            return [PersistentLaunch(self._family, [(conv, TensorCoreTiling(*choice))], workspace)]
         return super().convolve(conv, choice, workspace)
 
     def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
@@ -65,11 +65,13 @@ class MmaBackend(GpuBackend):
         return stem.bind(stage, self.choose(stage, workspace.batch)[0], workspace, from_frames=True)
 
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
-        for joined, group in groupby(stages, _joins_a_run):
+        for joined, group in groupby(stages, _is_persistent):
             members = list(group)
             if joined:
                 run = [
-                    (conv, Tiling(*self.choose(conv, workspace.batch))) for conv in members if isinstance(conv, Conv)
+                    (conv, TensorCoreTiling(*self.choose(conv, workspace.batch)))
+                    for conv in members
+                    if isinstance(conv, Conv)
                 ]
                 yield Step(members, [PersistentLaunch(self._family, run, workspace)])
             else:
@@ -92,7 +94,7 @@ def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
     return self_test.self_test(kind(Context(context.device, context.device.handle), FP16))
 
 
-def _joins_a_run(stage: Stage) -> bool:
+def _is_persistent(stage: Stage) -> bool:
     if not isinstance(stage, Conv) or stage.source.span == NARROW_SPAN:
         return False
-    return stage.groups == 1 and stage.window.dilation == 1 and max(stage.window.size) <= LARGEST_WINDOW
+    return stage.groups == 1 and stage.window.dilation == 1 and max(stage.window.size) <= MAX_WINDOW

@@ -9,10 +9,10 @@ from typing import ClassVar
 import numpy as np
 import pyopencl as cl
 
-from yolocl.backends.nvidia.stage_table import CHUNK, STEP, Halves, Tiling
+from yolocl.backends.nvidia.stage_table import CHUNK, STEP, Halves, TensorCoreTiling
 from yolocl.runtime.context import Context
 
-Shape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread has a share in
+AccumulatorShape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread has a share in
 
 _RETARGET = (
     (rb"//W ", b""),  # uncovers the lines for sm_90a
@@ -21,17 +21,17 @@ _RETARGET = (
 )
 
 
-class Family(ABC):
+class KernelFamily(ABC):
     group_size: ClassVar[int]
     groups_per_unit: ClassVar[int]
     step_latency: ClassVar[int]  # the fewest clock cycles that a step takes
-    tiles: ClassVar[dict[tuple[int, int], Shape]]  # by the tile's pixels and filters
+    tiles: ClassVar[dict[tuple[int, int], AccumulatorShape]]  # by the tile's pixels and filters
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self._shapes = sorted(set(self.tiles.values()))
 
-    def shape_number(self, tiling: Tiling) -> int:
+    def shape_number(self, tiling: TensorCoreTiling) -> int:
         return self._shapes.index(self.tiles[tiling.pixels, tiling.filters])
 
     def can_split(self, pixels: int, filters: int) -> bool:
@@ -39,10 +39,10 @@ class Family(ABC):
         blocks, width = self.tiles[pixels, filters]
         return blocks * width <= 128
 
-    def steps_per_slot(self, tiling: Tiling) -> int:
+    def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return 1
 
-    def _shape_list(self, tilings: Collection[Tiling]) -> str:
+    def _shape_list(self, tilings: Collection[TensorCoreTiling]) -> str:
         numbers = sorted({self.shape_number(tiling) for tiling in tilings})
         return " ".join(f"EACH({number}, {self._shapes[number][0]}, {self._shapes[number][1]})" for number in numbers)
 
@@ -51,11 +51,11 @@ class Family(ABC):
         """From [column, depth] to the order in which the kernel reads."""
 
     @abstractmethod
-    def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
+    def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
         """The kernel with the code for these tilings and activations."""
 
 
-class Mma(Family):
+class Mma(KernelFamily):
     group_size = 128
     groups_per_unit = 3
     step_latency = 1400
@@ -71,14 +71,14 @@ class Mma(Family):
         parts = matrix.reshape(-1, tile_filters // 8, 8, matrix.shape[1] // STEP, 2, 4 * CHUNK)
         return parts.transpose(0, 3, 1, 4, 2, 5)
 
-    def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
+    def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
         widest = max(tiling.filters for tiling in tilings)
         macros: dict[str, int | str] = {"SHAPES": self._shape_list(tilings), "WIDEST": widest}
         macros |= {"ACTIVATIONS": activations, "EMULATED": not self.context.device.compute_capability}
         return self.context.program("nvidia/mma.cl", macros)
 
 
-class Wgmma(Family):
+class Wgmma(KernelFamily):
     group_size = 512
     groups_per_unit = 1
     step_latency = 0
@@ -89,7 +89,7 @@ class Wgmma(Family):
     }
     _SLOT_ROWS = 384
 
-    def steps_per_slot(self, tiling: Tiling) -> int:
+    def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return self._SLOT_ROWS // (tiling.pixels + tiling.filters)
 
     def pack(self, matrix: Halves, tile_filters: int) -> Halves:
@@ -98,10 +98,10 @@ class Wgmma(Family):
         swizzled: Halves = steps.reshape(-1, 64, CHUNK).take((8 * row + (chunk ^ row)).ravel(), axis=1)
         return swizzled
 
-    def program(self, tilings: Collection[Tiling], activations: int) -> cl.Program:
+    def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
         macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
         # Unused shapes cost nothing here, so all networks and tilings share a program.
-        every = [Tiling(*tile) for tile in self.tiles]
+        every = [TensorCoreTiling(*tile) for tile in self.tiles]
         macros |= {"SHAPES": self._shape_list(every), "ACTIVATIONS": activations, "EMULATED": 0}
         return self.context.program("nvidia/wgmma.cl", macros, rewrites=_RETARGET)
 

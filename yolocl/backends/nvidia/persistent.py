@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pyopencl as cl
 
-from yolocl.backends.nvidia.families import Family
+from yolocl.backends.nvidia.families import KernelFamily
 from yolocl.backends.nvidia.stage_table import (
+    STAGE,
     STEP,
-    Placing,
-    Tiling,
+    StagePlacement,
+    TensorCoreTiling,
     activation_bits,
-    as_words,
     stage_fields,
     steps_of,
     weight_matrix,
@@ -28,16 +28,18 @@ _UNIT = 16  # bytes in which places among the constants are counted
 
 
 class PersistentLaunch(Launch):
-    def __init__(self, family: Family, run: Sequence[tuple[Conv, Tiling]], workspace: Workspace) -> None:
+    def __init__(
+        self, family: KernelFamily, run: Sequence[tuple[Conv, TensorCoreTiling]], workspace: Workspace
+    ) -> None:
         self._family, self._run, self._workspace = family, run, workspace
         self._states: dict[int, tuple[cl.Buffer, int]] = {}
         program = family.program([tiling for _, tiling in run], activation_bits(conv for conv, _ in run))
         table, constants = self._upload_stages()
         split = [(tiling.tiles(conv, workspace.batch), tiling) for conv, tiling in run if tiling.splits > 1]
         sums = max((tiles * tiling.pixels * tiling.filters * tiling.splits for tiles, tiling in split), default=0)
-        parked = workspace.scratch("partial", 4 * sums)
+        splitk_partials = workspace.scratch("splitk_partials", 4 * sums)
         arrivals = workspace.zeros(4 * 8 * max((tiles for tiles, _ in split), default=0))
-        arguments = table, len(run), workspace.arena, constants, parked, arrivals
+        arguments = table, len(run), workspace.arena, constants, splitk_partials, arrivals
         super().__init__(Kernel(program, "run_stages", None, 0, 0, *arguments), (0,), (family.group_size,))
         self._prepare(workspace.batch)
 
@@ -78,8 +80,14 @@ class PersistentLaunch(Launch):
                 cl.enqueue_copy(workspace.queue, constants, np.ascontiguousarray(array), dst_offset=end)
                 places.append(end // _UNIT)
                 end += array.nbytes
-            placing = Placing(family.shape_number(tiling), places[0], places[1], awaited, family.steps_per_slot(tiling))
-            rows.append(as_words(stage_fields(conv, tiling, placing, workspace.plan.image_stride)))
+            placement = StagePlacement(
+                shape=family.shape_number(tiling),
+                weights=places[0],
+                bias=places[1],
+                awaited=awaited,
+                steps_per_slot=family.steps_per_slot(tiling),
+            )
+            rows.append(stage_fields(conv, tiling, placement, workspace.plan.image_stride))
             awaited = conv.shape.pixels * tiling.filter_tiles(conv) * tiling.splits
         workspace.queue.finish()
-        return workspace.context.upload(np.array(rows, np.uint32)), constants
+        return workspace.context.upload(STAGE.pack_array(rows)), constants

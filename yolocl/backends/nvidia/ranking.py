@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from yolocl.backends.nvidia.families import Family
-from yolocl.backends.nvidia.stage_table import STEP, Tiling, steps_of
+from yolocl.backends.nvidia.families import KernelFamily
+from yolocl.backends.nvidia.stage_table import STEP, TensorCoreTiling, steps_of
 from yolocl.plan.stages import Conv
 
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 11, 16)
@@ -16,13 +16,13 @@ _JOB = 500
 _SPLIT = 2500
 
 
-def rank_tilings(family: Family, conv: Conv, batch: int) -> list[Tiling]:
+def rank_tilings(family: KernelFamily, conv: Conv, batch: int) -> list[TensorCoreTiling]:
     units = family.context.compute_units
     found = [
         tiling
         for pixels, filters in family.tiles
         for splits in _SPLITS
-        for tiling in [Tiling(pixels, filters, splits)]
+        for tiling in [TensorCoreTiling(pixels, filters, splits)]
         if splits == 1
         or (
             family.can_split(pixels, filters)
@@ -33,7 +33,7 @@ def rank_tilings(family: Family, conv: Conv, batch: int) -> list[Tiling]:
     return sorted(found, key=lambda tiling: _cycles(conv, tiling, batch, units, family.step_latency))
 
 
-def _cycles(conv: Conv, tiling: Tiling, batch: int, units: int, step_latency: int) -> float:
+def _cycles(conv: Conv, tiling: TensorCoreTiling, batch: int, units: int, step_latency: int) -> float:
     pixels, filters, splits = tiling
     step = max(2 * STEP * (pixels + filters) / _BYTES_PER_CYCLE, STEP * pixels * filters / _PRODUCTS_PER_CYCLE)
     ending = _JOB + pixels * filters / _RESULTS_PER_CYCLE

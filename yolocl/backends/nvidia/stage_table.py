@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.plan.stages import SLOPES, Conv, Tensor
+from yolocl.plan.activations import FUSED_ACTIVATIONS
+from yolocl.plan.stages import Conv, Tensor
 from yolocl.plan.target import round_up
+from yolocl.runtime.structs import Fields, Struct, enum_value
 
 CHUNK = 8  # channels in 16 bytes
 STEP = 64  # values of depth in one step
-LARGEST_WINDOW = 15
+MAX_WINDOW = 15
 
-_ACTIVATIONS = {"mish": 1, "swish": 2, "logistic": 3}  # and 0 for those with a slope
+STAGE = Struct("nvidia/stage.cl", "Stage")
 
 Halves = NDArray[np.float16]
 
 
-class Tiling(NamedTuple):
+class TensorCoreTiling(NamedTuple):
     pixels: int
     filters: int
     splits: int = 1
@@ -32,8 +34,8 @@ class Tiling(NamedTuple):
         return -(-images * conv.shape.pixels // self.pixels) * self.filter_tiles(conv)
 
 
-class Placing(NamedTuple):
-    """The last fields of a Stage, which say how it fits into a run of stages."""
+class StagePlacement(NamedTuple):
+    """The fields of a Stage that say how it fits into a persistent launch."""
 
     shape: int = 0
     weights: int = 0
@@ -47,31 +49,52 @@ def steps_of(conv: Conv) -> int:
 
 
 def activation_bits(convs: Iterable[Conv]) -> int:
-    return sum({1 << _ACTIVATIONS.get(conv.activation, 0) for conv in convs})
+    return sum({1 << _activation(conv) for conv in convs})
 
 
-def stage_fields(conv: Conv, tiling: Tiling, placing: Placing, image_stride: int) -> list[int | float]:
+def _activation(conv: Conv) -> int:
+    return enum_value(STAGE.file, FUSED_ACTIVATIONS[conv.activation].function.upper())
+
+
+def stage_fields(conv: Conv, tiling: TensorCoreTiling, placement: StagePlacement, image_stride: int) -> Fields:
     window, (filters, height, width), side = conv.window, conv.shape, 2 if conv.pooled else 1
-    views = [_view(tensor) for tensor in (conv.source, conv.output, conv.pooled, conv.upsampled, conv.residual)]
-    divisors = [window.size[1], window.taps, max(_block(conv) // CHUNK, 1), width // side, height // side]
-    divisors += [conv.shape.pixels, tiling.filter_tiles(conv), tiling.splits]
-    return [
-        *(field for view in views for field in view),
-        *(image_stride, *conv.source.shape[1:], conv.source.span),
-        *(*window.stride, *window.before),
-        *(height, width, round_up(filters, CHUNK), _ACTIVATIONS.get(conv.activation, 0)),
-        SLOPES.get(conv.activation, 0.0),
-        *(field for value in divisors for field in (value, min(2**32 // value, 2**32 - 1))),
-        *(placing.shape, tiling.pixels, tiling.filters, steps_of(conv), *placing[1:]),
-    ]
+    return {
+        **{name: tensor and _view(tensor) for name, tensor in conv.epilogue_tensors.items()},
+        **placement._asdict(),
+        "source": _view(conv.source),
+        "image_stride": image_stride,
+        "in_height": conv.source.shape.height,
+        "in_width": conv.source.shape.width,
+        "channels": conv.source.span,
+        "stride_y": window.stride[0],
+        "stride_x": window.stride[1],
+        "top": window.before[0],
+        "left": window.before[1],
+        "height": height,
+        "width": width,
+        "filters": round_up(filters, CHUNK),
+        "activation": _activation(conv),
+        "slope": FUSED_ACTIVATIONS[conv.activation].slope,
+        "window_width": _fast_divisor(window.size[1]),
+        "taps": _fast_divisor(window.taps),
+        "block": _fast_divisor(max(_block(conv) // CHUNK, 1)),
+        "across": _fast_divisor(width // side),
+        "down": _fast_divisor(height // side),
+        "image_pixels": _fast_divisor(conv.shape.pixels),
+        "filter_tiles": _fast_divisor(tiling.filter_tiles(conv)),
+        "splits": _fast_divisor(tiling.splits),
+        "tile_pixels": tiling.pixels,
+        "tile_filters": tiling.filters,
+        "steps": steps_of(conv),
+    }
 
 
-def as_words(fields: list[int | float]) -> list[int]:
-    return [int(np.float32(field).view(np.uint32)) if isinstance(field, float) else field for field in fields]
+def _view(tensor: Tensor) -> Fields:
+    return {"offset": tensor.offset, "pitch": tensor.pitch}
 
 
-def _view(tensor: Tensor | None) -> tuple[int, int]:
-    return (tensor.offset, tensor.pitch) if tensor else (0, 0)
+def _fast_divisor(value: int) -> Fields:
+    return {"value": value, "inverse": min(2**32 // value, 2**32 - 1)}
 
 
 def _block(conv: Conv) -> int:

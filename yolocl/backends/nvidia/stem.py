@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from yolocl.backends.nvidia.stage_table import Placing, Tiling, activation_bits, padded_filters, stage_fields
+from yolocl.backends.nvidia.stage_table import (
+    STAGE,
+    StagePlacement,
+    TensorCoreTiling,
+    activation_bits,
+    padded_filters,
+    stage_fields,
+)
 from yolocl.engine.workspace import Workspace
 from yolocl.plan.stages import Conv
 from yolocl.runtime.launch import Launch
@@ -31,9 +38,9 @@ def bind(conv: Conv, tile_rows: int, workspace: Workspace, *, from_frames: bool 
     rows, columns = conv.window.size
     taps = np.pad(kernel, ((0, 0), (0, 0), (0, 0), (0, 4 - columns))).transpose(2, 0, 3, 1)
     constants = workspace.context.upload(np.frombuffer(taps.tobytes() + bias.tobytes(), np.uint8))
-    fields = stage_fields(conv, Tiling(0, len(bias)), Placing(), workspace.plan.image_stride)
+    fields = stage_fields(conv, TensorCoreTiling(0, len(bias)), StagePlacement(), workspace.plan.image_stride)
     macros: dict[str, int | str] = {
-        "STAGE": "{" + ", ".join(f"{field}f" if isinstance(field, float) else f"{field}u" for field in fields) + "}",
+        "STAGE": STAGE.initializer(fields),
         "ROWS": rows,
         "STRIDE_Y": conv.window.stride[0],
         "STRIDE_X": conv.window.stride[1],

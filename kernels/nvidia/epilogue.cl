@@ -1,4 +1,5 @@
-// From a warp's sums to the outputs: activation, shortcut, pool and upsample, without local memory.
+// The epilogue, from a warp's accumulators to the outputs: activation, residual, pool and upsample. It uses no local
+// memory.
 //
 // Sums come in fragments of 16 floats for each thread: two pixels by eight filters, out of the warp's 16 by 32.
 // The host orders the filters so that those eight are neighbours, and make one 16-byte store:
@@ -6,8 +7,8 @@
 //
 // ACTIVATIONS  a bit for each activation in use
 
-#define MOST_FRAGMENTS 8
-#define EACH_SUM(i, count) UNROLLED(i, 16 * MOST_FRAGMENTS) if (i < 16 * (count))
+#define MAX_FRAGMENTS 8
+#define EACH_SUM(i, count) UNROLLED(i, 16 * MAX_FRAGMENTS) if (i < 16 * (count))
 #define EACH_CHUNK(f, h, count) UNROLLED(f, 4) UNROLLED(h, 2) if (f < (count))
 #define USES(kind) (ACTIVATIONS >> (kind) & 1)
 #define LOG2_E 1.44269504f
@@ -20,12 +21,12 @@ INLINE void start_fragment(float *sums, float4 low, float4 high) {
 INLINE void activate_fragments(STAGE_SPACE const Stage *s, float *sums, int count) {
     if (USES(MISH) && s->activation == MISH) {
         EACH_SUM(i, count) {  // tanh(ln(1 + e)) = 1 - 2 / (e * (e + 2) + 2), which also holds for an infinite e
-            float e = quick_exp2(LOG2_E * sums[i]);
-            sums[i] *= 1.0f - 2.0f * quick_reciprocal(e * (e + 2.0f) + 2.0f);
+            float e = fast_exp2(LOG2_E * sums[i]);
+            sums[i] *= 1.0f - 2.0f * fast_reciprocal(e * (e + 2.0f) + 2.0f);
         }
-    } else if ((USES(SWISH) || USES(LOGISTIC)) && s->activation != SLOPED) {
+    } else if ((USES(SWISH) || USES(LOGISTIC)) && s->activation != LINEAR) {
         bool swish = s->activation == SWISH;
-        EACH_SUM(i, count) sums[i] = (swish ? sums[i] : 1.0f) * quick_reciprocal(1.0f + quick_exp2(-LOG2_E * sums[i]));
+        EACH_SUM(i, count) sums[i] = (swish ? sums[i] : 1.0f) * fast_reciprocal(1.0f + fast_exp2(-LOG2_E * sums[i]));
     } else {
         EACH_SUM(i, count) sums[i] = fmax(sums[i], s->slope * sums[i]);
     }
@@ -37,7 +38,8 @@ INLINE global uint4 *chunk_of(global ushort *arena, View view, uint image, uint 
 
 INLINE uint4 pack_chunk(const float *fragment, int pixel) {
     const float *v = fragment + 2 * pixel;
-    return (uint4)(pack_halves(v[0], v[1]), pack_halves(v[4], v[5]), pack_halves(v[8], v[9]), pack_halves(v[12], v[13]));
+    return (uint4)(pack_halves(v[0], v[1]), pack_halves(v[4], v[5]),
+                   pack_halves(v[8], v[9]), pack_halves(v[12], v[13]));
 }
 
 INLINE uint4 max_chunks(uint4 a, uint4 b) {
@@ -46,21 +48,32 @@ INLINE uint4 max_chunks(uint4 a, uint4 b) {
 
 INLINE void add_chunk(float *fragment, int pixel, uint4 chunk) {
     float2 pairs[4] = {unpack_halves(chunk.x), unpack_halves(chunk.y), unpack_halves(chunk.z), unpack_halves(chunk.w)};
-    UNROLLED(j, 4) fragment[4 * j + 2 * pixel] += pairs[j].x, fragment[4 * j + 2 * pixel + 1] += pairs[j].y;
+    UNROLLED(j, 4) {
+        fragment[4 * j + 2 * pixel] += pairs[j].x;
+        fragment[4 * j + 2 * pixel + 1] += pairs[j].y;
+    }
 }
 
 // Writes 16 pixels from `pixel` by 32 * count filters from `filter`, for a count up to four. The sums are activated.
-// Few warps share a multiprocessor, so a branch is dear: each one here covers all the fragments.
+// Few warps share a multiprocessor, so a branch is costly: each one here covers all the fragments.
 INLINE void write_fragments(Warp warp, global ushort *arena, STAGE_SPACE const Stage *s, float *sums, int count,
                             uint pixel, uint pixels, uint filter) {
-    View output = s->output, pooled = s->pooled, upsampled = s->upsampled, residual = s->residual;
-    uint lane = get_local_id(0) % 32, width = s->width, images[2], places[2];
+    View output = s->output;
+    View pooled = s->pooled;
+    View upsampled = s->upsampled;
+    View residual = s->residual;
+    uint lane = get_local_id(0) % 32;
+    uint width = s->width;
+    uint images[2];
+    uint places[2];
     int room[2];  // filters that each pixel has from this thread's first
-    Place at[2];
-    pixel += lane / 4 * 2, filter += lane % 4 * 8;
+    Coord at[2];
+    pixel += lane / 4 * 2;
+    filter += lane % 4 * 8;
     UNROLLED(h, 2) {
-        at[h] = place_of(s, pixel + h);
-        images[h] = at[h].image * s->image_stride, places[h] = at[h].y * width + at[h].x;
+        at[h] = coord_of(s, pixel + h);
+        images[h] = at[h].image * s->image_stride;
+        places[h] = at[h].y * width + at[h].x;
         room[h] = pixel + h < pixels ? s->filters - filter : 0;
     }
     uint4 chunks[4][2];
@@ -71,7 +84,8 @@ INLINE void write_fragments(Warp warp, global ushort *arena, STAGE_SPACE const S
     }
     EACH_CHUNK(f, h, count) chunks[f][h] = pack_chunk(sums + 16 * f, h);
     if (output.pitch)
-        EACH_CHUNK(f, h, count) store_if(32 * f < room[h], chunk_of(arena, output, images[h], places[h], filter) + 4 * f, chunks[f][h]);
+        EACH_CHUNK(f, h, count)
+            store_if(32 * f < room[h], chunk_of(arena, output, images[h], places[h], filter) + 4 * f, chunks[f][h]);
     _Pragma("unroll 1") for (uint i = 0; i < 4 && upsampled.pitch; i++)
         EACH_CHUNK(f, h, count) {
             uint place = (2 * at[h].y + i / 2) * 2 * width + 2 * at[h].x + i % 2;
@@ -80,33 +94,40 @@ INLINE void write_fragments(Warp warp, global ushort *arena, STAGE_SPACE const S
     if (pooled.pitch) {  // the block's other two pixels are four lanes away
         global uint4 *to = chunk_of(arena, pooled, images[0], at[0].y / 2 * (width / 2) + at[0].x / 2, filter);
         UNROLLED(f, 4) if (f < count) {
-            uint4 mine = max_chunks(chunks[f][0], chunks[f][1]), other;
-            other.x = from_lane(warp, mine.x, lane ^ 4), other.y = from_lane(warp, mine.y, lane ^ 4);
-            other.z = from_lane(warp, mine.z, lane ^ 4), other.w = from_lane(warp, mine.w, lane ^ 4);
+            uint4 mine = max_chunks(chunks[f][0], chunks[f][1]);
+            uint4 other;
+            other.x = shfl(warp, mine.x, lane ^ 4);
+            other.y = shfl(warp, mine.y, lane ^ 4);
+            other.z = shfl(warp, mine.z, lane ^ 4);
+            other.w = shfl(warp, mine.w, lane ^ 4);
             store_if(32 * f < room[0] && lane % 8 < 4, to + 4 * f, max_chunks(mine, other));
         }
     }
 }
 
-// Split-K: every split parks its sums, and the last to arrive adds them all in order, so results never vary.
-// `parked` is this warp's [split][4 * count][32 lanes].
-INLINE void park_sums(global float4 *parked, const float *sums, int count, uint split) {
-    parked += split * count * 128 + get_local_id(0) % 32;
-    UNROLLED(i, 4 * MOST_FRAGMENTS) if (i < 4 * count)
-        parked[32 * i] = (float4)(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
+// Split-K: every split stores its partial sums, and the last to arrive adds them in order, so results never vary.
+// `splitk_partials` is this warp's [split][4 * count][32 lanes].
+INLINE void store_partials(global float4 *splitk_partials, const float *sums, int count, uint split) {
+    splitk_partials += split * count * 128 + get_local_id(0) % 32;
+    UNROLLED(i, 4 * MAX_FRAGMENTS) if (i < 4 * count)
+        splitk_partials[32 * i] = (float4)(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
 }
 
-INLINE void add_parked_sums(global const float4 *parked, float *sums, int count, uint splits) {
+INLINE void reduce_partials(global const float4 *splitk_partials, float *sums, int count, uint splits) {
     int together = count == 1 ? 6 : count == 2 ? 3 : 1;  // splits whose loads are in flight at once
-    parked += get_local_id(0) % 32;
+    splitk_partials += get_local_id(0) % 32;
     EACH_SUM(i, count) sums[i] = 0.0f;
-    _Pragma("unroll 1") for (uint split = 0; split < splits; split += together, parked += together * count * 128) {
+    _Pragma("unroll 1")
+    for (uint split = 0; split < splits; split += together, splitk_partials += together * count * 128) {
         float4 loaded[24];
         UNROLLED(i, 24) if (i < together * 4 * count)
-            loaded[i] = split + i / (4 * count) < splits ? parked[32 * i] : (float4)0.0f;
+            loaded[i] = split + i / (4 * count) < splits ? splitk_partials[32 * i] : (float4)0.0f;
         UNROLLED(i, 24) if (i < together * 4 * count) {
             float *to = sums + i % (4 * count) * 4;
-            to[0] += loaded[i].x, to[1] += loaded[i].y, to[2] += loaded[i].z, to[3] += loaded[i].w;
+            to[0] += loaded[i].x;
+            to[1] += loaded[i].y;
+            to[2] += loaded[i].z;
+            to[3] += loaded[i].w;
         }
     }
 }

@@ -1,4 +1,4 @@
-"""The forms of Winograd's algorithm for three taps. Their input and output transforms are in kernels/cpu/forms.cl."""
+"""The variants of Winograd's algorithm for three taps. See also kernels/cpu/winograd_variants.cl."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from yolocl.graph.network import Floats
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 
 
-class Form(NamedTuple):
-    """One dimension of a form. A position is a transformed input, and a plane is a transformed weight."""
+class WinogradVariant(NamedTuple):
+    """One dimension of a variant. A position is a transformed input, and a plane is a transformed weight."""
 
+    name: str  # in the kernel's enum
     outputs: int
     stride: int
 
@@ -46,16 +47,23 @@ class Form(NamedTuple):
         return start, np.hstack([inside[:, :1], finite, inside[:, -1:], *[inside] * (self.stride - 1)])
 
 
-FORMS = (Form(2, 1), Form(3, 1), Form(4, 1), Form(6, 1), Form(4, 2))  # in the order of the kernel's enum
+# Tuning files hold places in this list, so add only at its end.
+VARIANTS = (
+    WinogradVariant("F2", 2, 1),
+    WinogradVariant("F3", 3, 1),
+    WinogradVariant("F4", 4, 1),
+    WinogradVariant("F6", 6, 1),
+    WinogradVariant("F4_STRIDED", 4, 2),
+)
 
 
 @cache
-def weight_transform(form: Form) -> Floats:
+def weight_transform(variant: WinogradVariant) -> Floats:
     """[planes squared, 9]"""
-    taps = 4 - form.stride
-    points = np.array(_POINTS[: form.outputs + taps - 2], np.float64)
+    taps = 4 - variant.stride
+    points = np.array(_POINTS[: variant.outputs + taps - 2], np.float64)
     scales = [np.prod(np.delete(point - points, index)) for index, point in enumerate(points)]
     line = np.vstack([np.vander(points, taps, increasing=True) / np.array(scales)[:, None], np.eye(taps)[-1]])
-    if form.stride == 2:
+    if variant.stride == 2:
         line = np.vstack([np.insert(line, 1, 0, axis=1), [0, 1, 0]])
     return np.kron(line, line).astype(np.float32)

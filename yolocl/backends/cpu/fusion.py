@@ -10,7 +10,7 @@ from yolocl.plan.planner import Plan
 from yolocl.plan.stages import Conv, Depthwise, Stage, Tensor
 
 
-class Joiner:
+class DepthwiseFuser:
     def __init__(self, plan: Plan) -> None:
         reads = [*plan.outputs.values(), *(tensor for stage in plan.stages for tensor in stage.reads)]
         self._reads = Counter(map(_root, reads))
