@@ -8,6 +8,10 @@ import pytest
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("tests.support.skips")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(request):
     with pytest.MonkeyPatch.context() as patch:

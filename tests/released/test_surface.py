@@ -22,9 +22,10 @@ def test_the_released_surface_is_whole():
     command = [sys.executable, "-m", "tests.released.record", str(ROOT)]
     probe = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert probe.returncode == 0, probe.stderr
-    released, current = json.loads((HERE / "surface-0.1.0.json").read_text()), json.loads(probe.stdout)
-    for surface in (released, current):
+    releases = [json.loads(path.read_text()) for path in HERE.glob("surface-*.json")]
+    current = json.loads(probe.stdout)
+    for surface in (*releases, current):
         for name, flag in FREE_DEFAULTS:
             surface["commands"].get(name, {}).get("options", {}).get(flag, {}).pop("default", None)
-    found = breaks(released, current)
-    assert not found, "\n".join([*found, "", "The commands said:", probe.stderr])
+    found = [problem for released in releases for problem in breaks(released, current)]
+    assert releases and not found, "\n".join([*found, "", "The commands said:", probe.stderr])
