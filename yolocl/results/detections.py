@@ -81,7 +81,7 @@ class Detections:
         """Shows the drawn image in a notebook."""
         notebook = _optional("IPython.display", "show works in a notebook. Elsewhere, use draw")
         picture = self.draw(image)
-        notebook.display(notebook.ImageLike(encode_image(picture, writable_suffix(picture, ".jpg"))))
+        notebook.display(notebook.Image(encode_image(picture, writable_suffix(picture, ".jpg"))))
 
     def to_supervision(self) -> Any:
         """A copy as `supervision.Detections`, with the names in `data["class_name"]`."""
