@@ -170,4 +170,4 @@ def test_mistakes_are_errors_and_not_crashes(net, mistake, message):
 
 
 def test_only_darknets_names_are_public():
-    assert {name for name in vars(darknet) if not name.startswith("_")} == set(darknet.__all__)
+    assert dir(darknet) == sorted(darknet.__all__) and "NetworkHandle" not in darknet.__all__

@@ -22,12 +22,12 @@ def describe():
 
 def describe_name(path, value):
     """From each dotted name at or below `path` to its description."""
-    if inspect.ismodule(value):
+    if inspect.ismodule(value) and value.__name__.startswith("yolocl"):
         names = {path: {"kind": "module"}}
         for name in value.__all__:
             names |= describe_name(f"{path}.{name}", getattr(value, name))
         return names
-    if not _is_ours(value):  # as `c_float`, whose details are Python's
+    if not (_is_ours(value) and callable(value)):  # as `c_float`, whose details are Python's
         return {path: {"kind": "attribute"}}
     if inspect.isclass(value):
         return {path: _describe_class(value)} | describe_members(path, value)
@@ -75,4 +75,6 @@ def _describe_class(cls):
 
 
 def _is_ours(value):
+    if inspect.isclass(value) and issubclass(value, ctypes._Pointer):  # it takes the module of its first user
+        return False
     return getattr(value, "__module__", "").partition(".")[0] == "yolocl"

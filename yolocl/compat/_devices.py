@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from yolocl.errors import DeviceError
-from yolocl.runtime.choice import probe, requested_device
+from yolocl.runtime.choice import choose_device, probe, requested_device
 from yolocl.runtime.devices import list_devices
 
 
@@ -12,6 +12,11 @@ def device_of_kind(kind: str | None) -> str | None:
     if kind is None or requested_device(None):
         return None
     return kind if any(device.kind == kind and probe(device) is None for device in list_devices()) else None
+
+
+def is_gpu(device: str | None) -> bool:
+    """Whether this request, or else the default, gives a GPU."""
+    return requested_device(device) != "reference" and choose_device(device).kind == "gpu"
 
 
 def numbered_gpu(number: int | None) -> str | None:

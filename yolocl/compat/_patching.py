@@ -1,4 +1,4 @@
-"""Puts the readers into the installed OpenCV."""
+"""Puts the readers and the model classes into the installed OpenCV."""
 
 from yolocl.compat import dnn
 from yolocl.compat._opencv.originals import DROPPED_CONSTANTS, original_names
@@ -10,4 +10,5 @@ def patch_opencv() -> None:
     cv2 = opencv()
     for name in (*dnn.__all__, *DROPPED_CONSTANTS):
         setattr(cv2.dnn, name, getattr(dnn, name))
-    cv2.dnn_DetectionModel = dnn.DetectionModel
+        if name.endswith("Model"):
+            setattr(cv2, f"dnn_{name}", getattr(dnn, name))

@@ -2,11 +2,20 @@
 
 from typing import Any
 
-from yolocl.compat._opencv.detection_model import DetectionModel
+from yolocl.compat._opencv.models import ClassificationModel, DetectionModel, KeypointsModel, SegmentationModel
+from yolocl.compat._opencv.models import DnnModel as Model
 from yolocl.compat._opencv.originals import original, original_names
 from yolocl.compat._opencv.readers import readNet, readNetFromDarknet
 
-__all__ = ["DetectionModel", "readNet", "readNetFromDarknet"]
+__all__ = [
+    "ClassificationModel",
+    "DetectionModel",
+    "KeypointsModel",
+    "Model",
+    "SegmentationModel",
+    "readNet",
+    "readNetFromDarknet",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,24 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from yolocl.api.model import Model
+from yolocl.compat._bindings.c_calls import c_function, store_int
 from yolocl.compat._bindings.images import IMAGE, view
-from yolocl.compat._bindings.networks import Network, latest_outputs, loaded
+from yolocl.compat._bindings.networks import AnyNetwork, NetworkHandle, handle_of
 from yolocl.compat._bindings.reports import NamedBox
+from yolocl.compat._unsupported import missing, ways_out
 from yolocl.errors import InputError
-from yolocl.graph.decode import decode
-from yolocl.graph.heads import yolo_fields
-from yolocl.graph.layers import Head, Region, Yolo, YoloV1
+from yolocl.graph import resize
+from yolocl.graph.decode import decode_head
+from yolocl.graph.layers import Region, Yolo, YoloV1
 from yolocl.graph.network import Floats
-from yolocl.pipeline.runner import Runner
-from yolocl.results.boxes import BoxSettings, to_detections
 from yolocl.results.nms import suppress
 from yolocl.util import arguments
 from yolocl.util.limits import MAX_BATCH, MAX_PIXELS
+
+_Report = TypeVar("_Report", bound=Sequence[Any])
+
+_UNSUPPORTED_FIELDS = ways_out(
+    {
+        "mask points uc": "use bbox and prob, in which a Gaussian head's uncertainty is already counted",
+        "sort_class sort_score": "it is working memory of Darknet's NMS; use prob",
+        "embeddings embedding_size sim track_id": "embeddings are not computed; use a tracker that needs only boxes",
+    }
+)
+
+
+class _Omitted(int):
+    """A default that can be told from the same number given."""
+
+
+_NO_LETTER = _Omitted(0)
 
 
 @dataclass
@@ -36,9 +54,12 @@ class BOX:
 class DETECTION:
     bbox: BOX
     classes: int
-    best_class_idx: int
+    best_class_idx: int  # -1 if no class passed the threshold
     prob: list[float]
     objectness: float
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise missing("DETECTION", name, _UNSUPPORTED_FIELDS)
 
 
 class DETNUMPAIR(NamedTuple):
@@ -46,20 +67,38 @@ class DETNUMPAIR(NamedTuple):
     dets: list[DETECTION]
 
 
+@c_function
 def get_network_boxes(
-    net: Network, w: int, h: int, thresh: float, hier: float, map: Any, relative: int, num: Any, letter: int = 0
+    net: AnyNetwork,
+    w: int,
+    h: int,
+    thresh: float,
+    hier: float,
+    map: Any,
+    relative: int,
+    num: Any,
+    letter: int = _NO_LETTER,
 ) -> list[DETECTION]:
-    """The boxes of the last prediction, for an image of w x h. Their count goes to the pointer `num`."""
-    boxes = _boxes(loaded(net), [x[0] for x in latest_outputs(net)], (w, h), thresh, relative, letter)
-    if hasattr(num, "_obj"):  # from ctypes.byref
-        num._obj.value = len(boxes)
-    elif num:
-        num[0] = len(boxes)
+    """The boxes of the last prediction, for an image of w x h. Their count goes to the pointer `num`.
+
+    Only pjreddie's has no `letter`: it always letterboxes, in `predict_image` too.
+    """
+    handle = handle_of(net)
+    if (prediction := handle.latest) is None:
+        raise InputError("the network has not run yet; call predict_image first")
+    if pjreddie := letter is _NO_LETTER and handle.pjreddie_style:
+        handle.letterboxes = True
+        if prediction.image is not None:
+            prediction = handle.start(resize.letterbox(prediction.image, *handle.runner.size))
+    inputs = [x[0] for x in prediction.outputs]
+    boxes = network_boxes(handle, inputs, (w, h), thresh, relative=relative, letter=letter, pjreddie=pjreddie)
+    store_int(num, len(boxes))
     return boxes
 
 
+@c_function
 def network_predict_batch(
-    net: Network,
+    net: AnyNetwork,
     image: IMAGE,
     batch_size: int,
     w: int,
@@ -71,12 +110,50 @@ def network_predict_batch(
     letter: int,
 ) -> list[DETNUMPAIR]:
     """`image.data` points to `batch_size` inputs of the network's own size, whatever size `image` states."""
-    runner, count = loaded(net), arguments.whole_number("batch_size", batch_size, 1, MAX_BATCH)
-    outputs = Model(runner).forward(view(image, (count, *runner.network.input_shape)))
-    images = (_boxes(runner, inputs, (w, h), thresh, relative, letter) for inputs in zip(*outputs, strict=True))
+    handle, count = handle_of(net), arguments.whole_number("batch_size", batch_size, 1, MAX_BATCH)
+    outputs = Model(handle.runner).forward(view(image, (count, *handle.runner.network.input_shape)))
+    images = (
+        network_boxes(handle, inputs, (w, h), thresh, relative=relative, letter=letter)
+        for inputs in zip(*outputs, strict=True)
+    )
     return [DETNUMPAIR(len(boxes), boxes) for boxes in images]
 
 
+def network_boxes(
+    handle: NetworkHandle,
+    inputs: Sequence[Floats],
+    size: tuple[int, int],
+    thresh: float,
+    *,
+    relative: int = 0,
+    letter: int = 0,
+    pjreddie: bool = False,
+) -> list[DETECTION]:
+    """From one image's input of each head. A likely object with no likely class is kept, since it counts in NMS."""
+    network, classes = handle.runner.network, len(handle.runner.names)
+    if not network.heads:
+        raise InputError(f"{handle.runner.name} has no detection head; read what predict_image returns")
+    size, thresh = arguments.width_and_height("the image", size, MAX_PIXELS), arguments.fraction("thresh", thresh)
+    detections = []
+    for head, x in zip(network.heads, inputs, strict=True):
+        boxes, objectness, scores, passed = decode_head(head, x, network.input_shape, thresh)
+        passed[:, [index for index in range(head.classes) if index in handle.skipped_classes]] = False
+        kept = passed.any(axis=1)
+        if isinstance(head, Yolo) or (pjreddie and isinstance(head, Region)):
+            kept |= objectness > np.float32(thresh)
+        elif isinstance(head, Region):
+            objectness = np.ones_like(objectness)  # as AlexeyAB's Darknet reports it
+        probs = np.pad(np.where(passed[kept], scores[kept], 0), ((0, 0), (0, classes - head.classes)))
+        best = np.where(probs.any(axis=1), probs.argmax(axis=1), -1)
+        letterboxed = (letter or pjreddie) and not isinstance(head, YoloV1)
+        places = _without_letterbox(boxes[kept], size, handle.runner.size) if letterboxed else boxes[kept]
+        places = places * np.array((1, 1, 1, 1) if relative else 2 * size, np.float64)
+        rows = zip(places.tolist(), best.tolist(), probs.tolist(), objectness[kept].tolist(), strict=True)
+        detections += [DETECTION(BOX(*place), classes, *fields) for place, *fields in rows]
+    return detections
+
+
+@c_function
 def do_nms_sort(dets: Sequence[DETECTION], total: int, classes: int, thresh: float) -> None:
     """Within each class."""
     boxes = dets[:total]
@@ -85,13 +162,27 @@ def do_nms_sort(dets: Sequence[DETECTION], total: int, classes: int, thresh: flo
         box.prob[index] = 0.0
 
 
+@c_function
 def do_nms_obj(dets: Sequence[DETECTION], total: int, classes: int, thresh: float) -> None:
     """Across classes, by objectness."""
     for box, _ in _losers([(box.objectness, box, 0) for box in dets[:total] if box.objectness], thresh):
         box.objectness, box.prob = 0.0, [0.0] * box.classes
 
 
-def remove_negatives(detections: Sequence[DETECTION], class_names: Sequence[str], num: int) -> list[NamedBox[float]]:
+def non_max_suppression_fast(detections: Sequence[_Report], overlap_thresh: float) -> list[_Report]:
+    """Of rows that end in a box. From the lowest box up, each removes those of which it covers more than that share."""
+    boxes = np.array([row[-1] for row in detections], np.float64).reshape(-1, 4)
+    starts, ends = boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2 + 1  # the last pixel counts
+    areas, removed, kept = (ends - starts).prod(axis=1), np.zeros(len(boxes), bool), []
+    for index in np.argsort(ends[:, 1], kind="stable")[::-1].tolist():
+        if not removed[index]:
+            kept.append(detections[index])
+            covered = (np.minimum(ends, ends[index]) - np.maximum(starts, starts[index])).clip(min=0).prod(axis=1)
+            removed |= covered > overlap_thresh * areas
+    return kept
+
+
+def remove_negatives(detections: Sequence[DETECTION], class_names: Sequence[Any], num: int) -> list[NamedBox[float]]:
     """(name, score, box) for each score that is not 0."""
     return [
         (name, score, _numbers(box))
@@ -101,12 +192,12 @@ def remove_negatives(detections: Sequence[DETECTION], class_names: Sequence[str]
     ]
 
 
-def free_detections(dets: object, n: int) -> None:
-    """Has no effect."""
-
-
-def free_batch_detections(pairs: object, n: int) -> None:
-    """Has no effect."""
+def remove_negatives_faster(
+    detections: Sequence[DETECTION], class_names: Sequence[Any], num: int
+) -> list[NamedBox[float]]:
+    """As `remove_negatives`, for each box's best class alone."""
+    best = ((box, box.best_class_idx) for box in detections[:num] if 0 <= box.best_class_idx < len(class_names))
+    return [(class_names[index], box.prob[index], _numbers(box)) for box, index in best if box.prob[index] > 0]
 
 
 def _numbers(box: DETECTION) -> tuple[float, ...]:
@@ -123,35 +214,6 @@ def _losers(rows: list[tuple[float, DETECTION, int]], overlap: float) -> list[tu
     return [(box, group) for place, (_, box, group) in enumerate(rows) if place not in kept]
 
 
-def _boxes(
-    runner: Runner, inputs: Sequence[Floats], size: tuple[int, int], thresh: float, relative: int, letter: int
-) -> list[DETECTION]:
-    network, names = runner.network, runner.names
-    if not network.heads:
-        raise InputError(f"{runner.name} has no detection head; read what predict_image returns")
-    size = arguments.width_and_height("the image", size, MAX_PIXELS)
-    rows = decode(network, [x[np.newaxis] for x in inputs], arguments.fraction("thresh", thresh))
-    found = to_detections(rows, size, BoxSettings(thresh, 0, "default", 0, bool(letter)), network, names)
-    corners = found.xyxy / np.array(2 * size) if relative else found.xyxy
-    objectness = np.concatenate([_objectness(head, x) for head, x in zip(network.heads, inputs, strict=True)])
-    boxes: dict[int, DETECTION] = {}
-    columns = rows["origin"].tolist(), rows["class_id"].tolist(), rows["score"].tolist(), corners.tolist()
-    for origin, class_id, score, (left, top, right, bottom) in zip(*columns, strict=True):
-        if origin not in boxes:
-            bbox = BOX((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
-            boxes[origin] = DETECTION(bbox, len(names), class_id, [0.0] * len(names), float(objectness[origin]))
-        box = boxes[origin]
-        box.prob[class_id] = score
-        if score > box.prob[box.best_class_idx]:
-            box.best_class_idx = class_id
-    return list(boxes.values())
-
-
-def _objectness(head: Head, x: Floats) -> Floats:
-    """By cell and then anchor. Darknet reports 1 for every box of a region head."""
-    if isinstance(head, Yolo):
-        return yolo_fields(head, x)[:, -head.classes - 1].transpose(1, 2, 0).reshape(-1)
-    if isinstance(head, Region):
-        return np.ones(head.shape.pixels * len(head.anchors), np.float32)
-    assert isinstance(head, YoloV1)
-    return x.reshape(-1)[head.side**2 * head.classes :][: head.side**2 * head.boxes]
+def _without_letterbox(boxes: Floats, image_size: tuple[int, int], network_size: tuple[int, int]) -> NDArray[Any]:
+    growth = np.divide(network_size, resize.letterbox_placement(*image_size, *network_size)[2:])
+    return np.hstack([(boxes[:, :2] - 0.5) * growth + 0.5, boxes[:, 2:] * growth])

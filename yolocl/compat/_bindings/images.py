@@ -8,13 +8,16 @@ import os
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from yolocl.compat._bindings.c_calls import c_function
 from yolocl.errors import InputError
 from yolocl.graph import resize
 from yolocl.graph.network import Floats
 from yolocl.media.images import as_frame
 from yolocl.util import arguments
 from yolocl.util.limits import MAX_CHANNELS, MAX_PIXELS, MAX_TENSOR_SIZE
+from yolocl.util.opencv import opencv
 
 FloatPointer = ctypes.POINTER(ctypes.c_float)
 
@@ -38,6 +41,7 @@ def view(image: IMAGE, shape: tuple[int, ...] | None = None) -> Floats:
     return np.ctypeslib.as_array(image.data, shape)
 
 
+@c_function
 def make_image(w: int, h: int, c: int) -> IMAGE:
     width, height = arguments.width_and_height("the image", (w, h), MAX_PIXELS)
     shape = arguments.whole_number("c", c, 1, MAX_CHANNELS), height, width
@@ -46,14 +50,30 @@ def make_image(w: int, h: int, c: int) -> IMAGE:
     return _image_of(np.zeros(shape, np.float32))
 
 
-def load_image(path: bytes | str | os.PathLike[str], w: int = 0, h: int = 0) -> IMAGE:
-    """In RGB, and stretched to w x h unless one of them is 0."""
-    planes = np.divide(as_frame(os.fsdecode(path), 3).transpose(2, 0, 1)[::-1], 255, dtype=np.float32)
-    if w and h:
-        planes = stretched(planes, *arguments.width_and_height("the image", (w, h), MAX_PIXELS))
-    return _image_of(planes)
+@c_function
+def load_image(path: bytes | str | os.PathLike[str], w: int = 0, h: int = 0, channels: int | None = None) -> IMAGE:
+    """In RGB, and stretched to w x h unless one of them is 0. Only hank-ai's has `channels`, and it scales bytes."""
+    if not isinstance(path, bytes | str | os.PathLike):
+        raise InputError(f"expected an image's path, not {type(path).__name__}; for an RGB array, use array_to_image")
+    frame = as_frame(os.fsdecode(path), 3)
+    size = arguments.width_and_height("the image", (w, h), MAX_PIXELS) if w and h else None
+    if channels is None:
+        planes = resize.as_planes(frame)
+        return _image_of(stretched(planes, *size) if size else planes)
+    if size:
+        frame = opencv().resize(frame, size, interpolation=opencv().INTER_LINEAR_EXACT)
+    return _image_of(resize.as_planes(as_frame(frame, 1 if channels == 1 else 3)))
 
 
+def array_to_image(arr: NDArray[Any]) -> tuple[IMAGE, Floats]:
+    """From [H, W, C] values of 0 to 255, whose channels stay in their order. With the image come its values, flat."""
+    if not isinstance(arr, np.ndarray) or arr.ndim != 3 or not arr.size:
+        raise InputError(f"expected an array [H, W, C], not {getattr(arr, 'shape', type(arr).__name__)}")
+    image = _image_of(np.divide(arr.transpose(2, 0, 1), 255, dtype=np.float32))
+    return image, view(image).reshape(-1)
+
+
+@c_function
 def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     """`data` is [H, W, C] bytes, or a C pointer to them."""
     planes = view(image)
@@ -71,18 +91,16 @@ def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     np.divide(values.reshape(image.h, image.w, image.c).transpose(2, 0, 1), np.float32(255), out=planes)
 
 
+@c_function
 def letterbox_image(image: IMAGE, w: int, h: int) -> IMAGE:
     return _image_of(resize.letterbox(view(image), *arguments.width_and_height("the image", (w, h), MAX_PIXELS)))
 
 
+@c_function
 def rgbgr_image(image: IMAGE) -> None:
     """Swaps the first and third channels in place."""
     colours = view(image)[:3]
     colours[:] = colours[::-1].copy()
-
-
-def free_image(image: IMAGE) -> None:
-    """Has no effect: Python frees an image when nothing refers to it."""
 
 
 def stretched(planes: Floats, width: int, height: int) -> Floats:

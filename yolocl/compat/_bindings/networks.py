@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from yolocl.api.model import Model
-from yolocl.compat._bindings.images import IMAGE, stretched, view
-from yolocl.compat._bindings.reports import Colours, NamedBox, class_colors, decode_detection
+from yolocl.compat._bindings.c_calls import c_function, store_int
+from yolocl.compat._bindings.images import IMAGE, FloatPointer, stretched, view
+from yolocl.compat._bindings.reports import Colours, class_colors
 from yolocl.compat._devices import numbered_gpu
 from yolocl.errors import InputError, ModelError
 from yolocl.formats.darknet.data import read_data
@@ -35,6 +37,7 @@ _MOST_GPUS = 99
 class Prediction:
     model: Model
     x: Floats  # [C, H, W]
+    image: Floats | None = None  # what `x` was stretched from, if pjreddie's Darknet would have letterboxed it
 
     @cached_property
     def outputs(self) -> list[Floats]:
@@ -42,12 +45,36 @@ class Prediction:
         return self.model.forward(self.x[np.newaxis])
 
 
-class Network:
-    """The handle that scripts pass around. Like Darknet's, it remembers its last prediction."""
+@dataclass(eq=False, repr=False)
+class NetworkHandle:
+    """What scripts pass around. Like Darknet's, it remembers its last prediction."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._latest: Prediction | None = None
+    runner: Runner
+    pjreddie_style: bool = False  # it came from `load_net` with three arguments, the only loader of pjreddie's module
+    letterboxes: bool = False  # whether `predict_image` does, since the script has shown that it is pjreddie's
+    skipped_classes: set[int] = field(default_factory=set)
+    latest: Prediction | None = None
+
+    def start(self, x: Floats, image: Floats | None = None) -> Prediction:
+        self.latest = Prediction(Model(self.runner), x, image)
+        return self.latest
+
+    def planes(self, image: IMAGE) -> Floats:
+        planes, channels = view(image), self.runner.network.input_shape.channels
+        if len(planes) != channels:
+            raise InputError(f"the network takes {channels} channels, and the IMAGE has {len(planes)}")
+        return planes
+
+
+class LoadedNetwork(NamedTuple):
+    """AlexeyAB's `load_network` gives these three, and hank-ai's only the first. So the tuple serves as a network."""
+
+    network: NetworkHandle
+    class_names: list[str]
+    colors: Colours
+
+
+AnyNetwork = NetworkHandle | LoadedNetwork
 
 
 class METADATA(NamedTuple):
@@ -55,33 +82,48 @@ class METADATA(NamedTuple):
     names: list[bytes]
 
 
-def loaded(net: Network) -> Runner:
-    if not isinstance(net, Network):
+def is_metadata(classes: object) -> bool:
+    """Scripts also declare the structure themselves."""
+    return hasattr(classes, "classes") and hasattr(classes, "names")
+
+
+def names_in(classes: Any, alternative: Sequence[str] | None) -> Sequence[Any]:
+    """From a list of names, or from a METADATA, whose names `alternative` replaces."""
+    if is_metadata(classes):
+        return [(alternative or classes.names)[index] for index in range(classes.classes)]
+    if isinstance(classes, str | bytes) or not isinstance(classes, Sized):
+        raise InputError(f"expected a list of class names or what load_meta gives, not {type(classes).__name__}")
+    return cast(Sequence[Any], classes)
+
+
+def handle_of(net: AnyNetwork) -> NetworkHandle:
+    handle = net.network if isinstance(net, LoadedNetwork) else net
+    if not isinstance(handle, NetworkHandle):
         raise InputError(f"expected the network, which is the first value from load_network, not {type(net).__name__}")
-    return net._runner
+    return handle
 
 
-def latest_outputs(net: Network) -> list[Floats]:
-    loaded(net)
-    if net._latest is None:
-        raise InputError("the network has not run yet; call predict_image first")
-    return net._latest.outputs
-
-
+@c_function
 def set_gpu(index: int) -> None:
     """Chooses the GPU for the networks that are loaded afterwards."""
     global _gpu
     _gpu = arguments.whole_number("the GPU's index", index, -1, _MOST_GPUS)
 
 
-def load_net_custom(cfg: FileName, weights: FileName, clear: int = 0, batch: int = 1) -> Network:
-    return Network(open_runner(locate(os.fsdecode(cfg), os.fsdecode(weights)), device=numbered_gpu(_gpu), batch=batch))
+@c_function
+def load_net_custom(cfg: FileName, weights: FileName, clear: int = 0, batch: int = 1) -> NetworkHandle:
+    files = locate(os.fsdecode(cfg), os.fsdecode(weights))
+    return NetworkHandle(open_runner(files, device=numbered_gpu(_gpu), batch=batch))
 
 
-def load_net(cfg: FileName, weights: FileName, clear: int = 0) -> Network:
-    return load_net_custom(cfg, weights)
+@c_function
+def load_net(cfg: FileName, weights: FileName, clear: int = 0, batch: int | None = None) -> NetworkHandle:
+    handle = load_net_custom(cfg, weights, clear, batch or 1)
+    handle.pjreddie_style = batch is None
+    return handle
 
 
+@c_function
 def load_meta(data_file: FileName) -> METADATA:
     data = read_data(os.fsdecode(data_file))
     if data.names is None:
@@ -92,69 +134,93 @@ def load_meta(data_file: FileName) -> METADATA:
 
 
 def load_network(
-    config_file: FileName, data_file: FileName, weights: FileName, batch_size: int = 1
-) -> tuple[Network, list[str], Colours]:
-    """The network, its class names, and a colour for each name."""
-    names = [name.decode() for name in load_meta(data_file).names]
-    return load_net_custom(config_file, weights, 0, batch_size), names, class_colors(names)
+    config_file: FileName, data_file: FileName | None, weights: FileName, batch_size: int = 1
+) -> LoadedNetwork:
+    """hank-ai's never opens `data_file`, and its scripts put a names file or nothing there."""
+    names = []
+    if data_file and os.fsdecode(data_file).lower().endswith(".names"):
+        names = read_names(os.fsdecode(data_file))
+    elif data_file:
+        names = [name.decode() for name in load_meta(data_file).names]
+    handle = load_net_custom(config_file, weights, 0, batch_size)
+    names = names or list(handle.runner.names)
+    return LoadedNetwork(handle, names, class_colors(names))
 
 
-def free_network_ptr(net: Network) -> None:
-    loaded(net).close()
-    net._latest = None
+@c_function
+def free_network_ptr(net: AnyNetwork) -> None:
+    handle = handle_of(net)
+    handle.runner.close()
+    handle.latest = None
 
 
-def network_width(net: Network) -> int:
-    return loaded(net).size[0]
+@c_function
+def network_width(net: AnyNetwork) -> int:
+    return handle_of(net).runner.size[0]
 
 
-def network_height(net: Network) -> int:
-    return loaded(net).size[1]
+@c_function
+def network_height(net: AnyNetwork) -> int:
+    return handle_of(net).runner.size[1]
 
 
-def predict_image(net: Network, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
-    """The last layer's output, flat. The image is stretched to the network."""
-    return _predict(net, stretched(_planes(net, image), *loaded(net).size))
+def network_dimensions(net: AnyNetwork, w: Any = None, h: Any = None, c: Any = None) -> tuple[int, int, int]:
+    """Width, height and channels, which also go to the pointers."""
+    channels, height, width = handle_of(net).runner.network.input_shape
+    for target, value in ((w, width), (h, height), (c, channels)):
+        store_int(target, value)
+    return width, height, channels
 
 
-def predict_image_letterbox(net: Network, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
-    return _predict(net, resize.letterbox(_planes(net, image), *loaded(net).size))
+@c_function
+def add_skipped_class(net: AnyNetwork, class_to_skip: int) -> None:
+    handle_of(net).skipped_classes.add(class_to_skip)
 
 
-def detect_image(
-    network: Network,
-    class_names: list[str],
-    image: IMAGE,
-    thresh: float = 0.5,
-    hier_thresh: float = 0.5,
-    nms: float = 0.45,
-) -> list[NamedBox[str]]:
-    """(name, percentage as text, (centre x, centre y, width, height) in pixels), sorted by that text."""
-    model = Model(loaded(network))
-    x = stretched(_planes(network, image), *model.size)
-    found = model.detect_tensor(x, (image.w, image.h), thresh, nms or 0, "default", letterbox=False)
-    network._latest = Prediction(model, x)
-    starts, ends = found.xyxy[:, :2], found.xyxy[:, 2:]
-    with np.errstate(invalid="ignore"):  # an infinite box has no centre
-        boxes = np.hstack([(starts + ends) / 2, ends - starts]).tolist()
-    rows = zip(found.class_id.tolist(), found.confidence.tolist(), boxes, strict=True)
-    named = [(class_names[index], score, tuple(box)) for index, score, box in rows if index < len(class_names)]
-    return sorted(decode_detection(named), key=lambda report: report[1])
+@c_function
+def del_skipped_class(net: AnyNetwork, class_to_include: int) -> None:
+    handle_of(net).skipped_classes.discard(class_to_include)
 
 
-def _planes(net: Network, image: IMAGE) -> Floats:
-    planes, channels = view(image), loaded(net).network.input_shape.channels
-    if len(planes) != channels:
-        raise InputError(f"the network takes {channels} channels, and the IMAGE has {len(planes)}")
-    return planes
+@c_function
+def clear_skipped_classes(net: AnyNetwork) -> None:
+    handle_of(net).skipped_classes.clear()
 
 
-def _predict(net: Network, x: Floats) -> ctypes.Array[ctypes.c_float]:
-    model, network = Model(loaded(net)), loaded(net).network
-    net._latest = prediction = Prediction(model, x)
+@c_function
+def predict(net: AnyNetwork, data: Any) -> ctypes.Array[ctypes.c_float]:
+    """The last layer's output, flat. `data` points to the floats of an input of the network's own size."""
+    handle = handle_of(net)
+    shape = handle.runner.network.input_shape
+    if not isinstance(data, FloatPointer | ctypes.Array):
+        raise InputError(f"predict takes a pointer to floats, such as an IMAGE's data, not {type(data).__name__}")
+    if isinstance(data, ctypes.Array) and (data._type_ is not ctypes.c_float or len(data) < shape.size):
+        raise InputError(f"the network takes an array of {shape.size:,} c_float values: {list(shape)}")
+    return _last_output(handle.start(view(IMAGE(*shape[::-1], data)).copy()), handle)
+
+
+@c_function
+def predict_image(net: AnyNetwork, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
+    """As `predict`, for an image, which is stretched to the network."""
+    handle = handle_of(net)
+    if handle.letterboxes:
+        return predict_image_letterbox(net, image)
+    planes = handle.planes(image)
+    original = planes.copy() if handle.pjreddie_style else None
+    return _last_output(handle.start(stretched(planes, *handle.runner.size), original), handle)
+
+
+@c_function
+def predict_image_letterbox(net: AnyNetwork, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
+    handle = handle_of(net)
+    return _last_output(handle.start(resize.letterbox(handle.planes(image), *handle.runner.size)), handle)
+
+
+def _last_output(prediction: Prediction, handle: NetworkHandle) -> ctypes.Array[ctypes.c_float]:
+    network = handle.runner.network
     last = network.layers[-1]
     if isinstance(last, Head):
         output = reference.run_layer(last, [prediction.outputs[-1][0]], None)
     else:
-        output = (model.forward(x[np.newaxis], [-1]) if network.heads else prediction.outputs)[0]
+        output = (prediction.model.forward(prediction.x[np.newaxis], [-1]) if network.heads else prediction.outputs)[0]
     return (ctypes.c_float * output.size).from_buffer_copy(output.tobytes())

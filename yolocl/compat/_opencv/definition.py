@@ -2,74 +2,88 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from yolocl.api.model import Model
 from yolocl.backends.opening import choose_backend
 from yolocl.compat._opencv.layers import split_layers
 from yolocl.compat._opencv.rows import read_cutoffs
-from yolocl.errors import InputError, YoloclError, YoloclWarning
-from yolocl.formats.darknet.cfg import Cfg, read_cfg
-from yolocl.formats.darknet.files import read_lines
-from yolocl.formats.darknet.lexer import split_sections
-from yolocl.formats.darknet.sections import ParsedFile
+from yolocl.errors import InputError, YoloclError
+from yolocl.formats.darknet.cfg import SizeSearch, build_cfg, read_sections
+from yolocl.formats.darknet.sections import Option, Section, silent_copy
 from yolocl.formats.darknet.weights import read_weights
-from yolocl.graph.network import BATCH_NORM_EPSILON, Parameters
+from yolocl.graph.network import BATCH_NORM_EPSILON, Network, Parameters
 from yolocl.pipeline.runner import Runner
-from yolocl.plan.precision import FP32, PRECISIONS
-from yolocl.runtime.choice import choose_device, requested_device
-from yolocl.util.limits import MAX_CFG_BYTES
+from yolocl.plan.precision import Precision
+from yolocl.util.limits import MAX_CHANNELS, MAX_SIDE
 
 _OPENCV_EPSILON = 1e-6
-
-
-class Build(NamedTuple):
-    size: tuple[int, int]
-    batch: int
-    device: str | None
-    precision: str
+_DEFAULT_SIDE, _DEFAULT_CHANNELS = 416, 3
+_SIDES_TO_TRY = (*range(416, 480), 512, 1024, 2048)
 
 
 class Definition:
+    """It reads the cfg's sections itself, and not through `read_model`, since OpenCV takes more from them."""
+
     def __init__(self, cfg: Path | memoryview, weights: Path | memoryview) -> None:
-        with _as_file(cfg, "bufferCfg") as path, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*nms_threshold=.* means nothing", YoloclWarning)  # it does to OpenCV
-            self._cfg = read_cfg(path)
-            lines = read_lines(path, "cfg", MAX_CFG_BYTES)
-        self.network, self.parts = self._cfg.network, split_layers(self._cfg)
-        with _as_file(weights, "bufferModel") as weights_path:
-            weights_read = read_weights(weights_path, self._cfg)
-        self._weights = {index: _with_opencvs_epsilon(values) for index, values in weights_read.items()}
-        self._text = "\n".join(lines).encode()
-        sections = split_sections(ParsedFile(Path(path.name), warnings_left=0), lines)[1:]
-        self.cutoffs = {head.index: read_cutoffs(sections[head.index]) for head in self.network.heads}
+        with _as_file(cfg, "bufferCfg") as path:
+            self._sections = net, *layers = read_sections(path)
+        net.source.path = cfg if isinstance(cfg, Path) else Path(path.name)
+        self.written_size = _written_side(net, "width"), _written_side(net, "height")
+        self.cutoffs = {
+            index: read_cutoffs(each) for index, each in enumerate(layers) if each.name in ("yolo", "region")
+        }
+        with_silu = {index for index, each in enumerate(layers) if each.text("activation", "") == "silu"}
+        for index in with_silu:
+            _set(layers[index], "activation", "swish")
+        _make_size_workable(net, layers, self.written_size)
+        self._cfg = build_cfg(self._sections)
+        self.network, self.parts = self._cfg.network, split_layers(self._cfg, with_silu)
+        with _as_file(weights, "bufferModel") as path:
+            self.weights = read_weights(path, self._cfg)
 
-    def build(self, build: Build) -> Model:
-        on_gpu = requested_device(build.device) != "reference" and choose_device(build.device).kind == "gpu"
-        backend = choose_backend(build.device, precision=PRECISIONS[build.precision] if on_gpu else FP32)
-        network = self._at_size(build.size).network
-        backend.accept(network, build.batch)
-        return Model(Runner(self._cfg.path.stem, [], network, self._weights, backend, build.batch))
-
-    def _at_size(self, size: tuple[int, int]) -> Cfg:
+    def network_at(self, size: tuple[int, int]) -> Network:
         width, height = self._cfg.written_size
         if size == (width, height):
-            return self._cfg
-        with _as_file(memoryview(self._text), self._cfg.path.name) as path, warnings.catch_warnings():
-            warnings.simplefilter("ignore", YoloclWarning)  # they were given at the first reading
-            cfg = read_cfg(path, size)
+            return self.network
+        cfg = build_cfg(silent_copy(self._sections), size)
         if cfg.storage != self._cfg.storage:
             raise InputError(
-                f"the blob is {size[0]}x{size[1]}, but the weights of {path.name} fit only {width}x{height}"
+                f"the blob is {size[0]}x{size[1]}, but the weights of {cfg.path.name} fit only {width}x{height}"
             )
-        return cfg
+        return cfg.network
+
+    def build(self, size: tuple[int, int], batch: int, device: str | None, precision: Precision) -> Model:
+        network, backend = self.network_at(size), choose_backend(device, precision=precision)
+        backend.accept(network, batch)
+        weights = {index: _with_opencvs_epsilon(values) for index, values in self.weights.items()}
+        return Model(Runner(self._cfg.path.stem, [], network, weights, backend, batch))
+
+
+def _set(section: Section, key: str, value: object) -> None:
+    section.options[key] = Option(key, str(value), section.line_of(key))
+
+
+def _written_side(net: Section, key: str) -> int:
+    side = int(net.real(key, _DEFAULT_SIDE))
+    return side if 1 <= side <= MAX_SIDE else _DEFAULT_SIDE
+
+
+def _make_size_workable(net: Section, layers: list[Section], written: tuple[int, int]) -> None:
+    """OpenCV takes the size from the blob, so the cfg's may be absent or wrong. Until then, any that fits serves."""
+    channels = net.integer("channels", _DEFAULT_CHANNELS, 1, MAX_CHANNELS)
+    search, size = SizeSearch(layers, channels), written
+    if not search.works(written):
+        others = itertools.chain(search.nearest(written), ((side, side) for side in _SIDES_TO_TRY))
+        size = next(filter(search.works, others), written)
+    for key, value in (("width", size[0]), ("height", size[1]), ("channels", channels)):
+        _set(net, key, value)
 
 
 def _with_opencvs_epsilon(values: Parameters) -> Parameters:

@@ -26,23 +26,22 @@ def readNet(*args: Any, **kwargs: Any) -> Any:
 
     Models that are not Darknet's are read by OpenCV.
     """
-    net = read_if_darknet(*args, **kwargs)
-    return original("readNet")(*args, **kwargs) if net is None else net
+    files = darknet_files(*args, **kwargs)
+    return readNetFromDarknet(*files) if files else original("readNet")(*args, **kwargs)
 
 
-def read_if_darknet(*args: Any, **kwargs: Any) -> Net | None:
+def darknet_files(*args: Any, **kwargs: Any) -> tuple[Any, Any] | None:
+    """The cfg and the weights among the arguments of `readNet`, or None if they name a model of another format."""
     buffers = "bufferModel" in kwargs or (len(args) > 1 and not isinstance(args[1], str | os.PathLike | None))
     keys = ("framework", "bufferModel", "bufferConfig") if buffers else ("model", "config", "framework")
     given = dict(zip(keys, args, strict=False)) | kwargs
     named = str(given.get("framework", "")).lower() == "darknet"
     if buffers:
-        return readNetFromDarknet(given.get("bufferConfig"), given.get("bufferModel")) if named else None
+        return (given.get("bufferConfig"), given.get("bufferModel")) if named else None
     weights, cfg = given.get("model"), given.get("config")
     if _suffix(weights) == ".cfg" or _suffix(cfg) == ".weights":
         weights, cfg = cfg, weights
-    return (
-        readNetFromDarknet(cfg, weights) if named or _suffix(cfg) == ".cfg" or _suffix(weights) == ".weights" else None
-    )
+    return (cfg, weights) if named or _suffix(cfg) == ".cfg" or _suffix(weights) == ".weights" else None
 
 
 def _suffix(value: object) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
 from yolocl.compat._program.frame_log import FrameLog
 from yolocl.compat._program.job import NMS, Job
-from yolocl.compat._program.screen import has_screen
+from yolocl.compat._screen import has_screen
 from yolocl.errors import InputError
 from yolocl.live.feed import Feed
 from yolocl.live.loop import LiveLoop

@@ -14,17 +14,15 @@ from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
 from yolocl.compat._program.frame_log import FrameLog
 from yolocl.compat._program.job import NMS, Job, head_lines
 from yolocl.compat._program.prompts import image_names, timed
-from yolocl.compat._program.screen import has_screen
+from yolocl.compat._screen import has_screen, show_until_key
 from yolocl.errors import InputError
 from yolocl.evaluation.labels import label_path
 from yolocl.formats.darknet.files import warn
 from yolocl.media.drawing import draw_detections
 from yolocl.media.images import Pixels, as_frame, encode_image, writable_suffix
-from yolocl.media.window import Windows
 from yolocl.util.files import write_whole
 
 _PICTURE = Path("predictions.jpg")
-_KEY_POLL_MS = 50
 
 
 def run(job: Job) -> None:
@@ -52,7 +50,7 @@ def run(job: Job) -> None:
                 job.console.fail(error)
                 continue
             if in_window:
-                _show_until_key(picture)
+                show_until_key(_PICTURE.stem, picture)
 
 
 def _lines(boxes: list[Box], image_size: tuple[int, int] | None) -> str:
@@ -82,10 +80,3 @@ def _save_picture(job: Job, picture: Pixels, image: str) -> None:
         warn(f"{path} is an input, so no picture is saved over it")
     else:
         write_whole(path, encode_image(picture, path.suffix))
-
-
-def _show_until_key(picture: Pixels) -> None:
-    with closing(Windows()) as windows:
-        windows.show(_PICTURE.stem, picture)
-        while not windows.key(_KEY_POLL_MS):
-            pass
