@@ -80,7 +80,7 @@ def test_a_frozen_file_applies_and_outlives_a_later_result(version, tmp_path, mo
     monkeypatch.setattr("yolocl.plan.stages.Conv.label", "reworded")
     backend, stages = backend_named("gpu"), plan_of(tmp_path, LAYERS).stages
     backend.tuning.path.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(FORMATS / f"tuning-{version}.json", backend.tuning.path)
+    shutil.copy(FORMATS / f"tuning-{version}" / "fused-and-grouped.json", backend.tuning.path)
     want = [(64, 64, 4, 4, 16, 1, 0), (32, 64, 4, 4, 16, 2, 0), (16, 16, 4, 4, 8, 1, 0)]
     assert [backend.choose(stage, 2) for stage in stages] != want
     assert [backend_named("gpu").choose(stage, 2) for stage in stages] == want

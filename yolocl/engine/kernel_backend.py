@@ -67,7 +67,7 @@ class KernelBackend(ABC):
                 yield Step([stage], [self.common(workspace).launch(stage)])
 
     def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
-        """The first stage joined with resizing, if the backend has that. Its third argument is the upload."""
+        """The first stage fused with resizing, if the backend has that. Its third argument is the upload."""
         return None
 
     def separate(self, step: Step, workspace: Workspace) -> Iterable[Step]:

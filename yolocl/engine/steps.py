@@ -16,7 +16,7 @@ from yolocl.runtime.launch import Launch
 
 
 class Step(NamedTuple):
-    """The launches that carry out one stage, or several that a backend has joined."""
+    """The launches that carry out one stage, or several that a backend runs together."""
 
     stages: list[Stage]
     launches: list[Launch]

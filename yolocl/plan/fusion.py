@@ -1,4 +1,4 @@
-"""Moves shortcuts, 2x2 pools and upsampling into the convolutions that feed them."""
+"""Moves shortcuts, 2x2 pools and upsampling into the epilogues of the convolutions that feed them."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _fuse_resampling(stages: list[Stage], target: Target) -> list[Stage]:
     result: list[Stage] = []
 
     def convs_behind(tensor: Tensor) -> list[Conv]:
-        """The convolutions whose joined outputs are this tensor, or none if anything else has a part in it."""
+        """The convolutions whose concatenated outputs are this tensor, or none if anything else has a part in it."""
         convs, pending = [], [tensor]
         while pending:
             writer = writers.get(pending.pop())

@@ -1,4 +1,4 @@
-"""The ranges of a model's maps, which int8 needs: measuring them on images, and their file."""
+"""The ranges of a model's feature maps, which int8 needs: measuring them on images, and their file."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Calibrator:
         self.images += 1
 
     def ranges(self) -> Ranges:
-        """One range for all of a map's channels, since one that these images left quiet may be loud on others.
+        """One range for all of a feature map's channels, since one that is small here may be large on other images.
 
         A head's input is the exception: its box fields are far smaller than its scores, and need the finer steps.
         """

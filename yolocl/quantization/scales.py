@@ -18,7 +18,7 @@ from yolocl.graph.network import Floats, Network, Weights
 from yolocl.quantization.roles import WeightedSum, filters_of, role_of, sums_of
 
 Int8s = NDArray[np.int8]
-Ranges = Mapping[str, Floats]  # by map: for each channel, the value that 127 stands for
+Ranges = Mapping[str, Floats]  # by feature map: for each channel, the value that 127 stands for
 
 INT8_MAX = 127
 _MAX_BIAS = 1 << 30  # leaves the other half of an int32 to the sum of the largest window
@@ -40,12 +40,12 @@ def map_name(layer: int) -> str:
 
 
 def sums_name(layer: int, sums: WeightedSum) -> str:
-    """The map that a layer's sums go to: its output, unless the host has still to activate them."""
+    """The feature map that a layer's sums go to: its output, unless the host has still to activate them."""
     return f"{layer} sums" if sums.host_activation else map_name(layer)
 
 
 def measured_maps(network: Network) -> dict[str, int]:
-    """The maps that need a range, with their channels. The others take theirs from their inputs."""
+    """The feature maps that need a range, with their channels. The others take theirs from their inputs."""
     maps = {map_name(INPUT): network.input_shape.channels}
     for layer in network.layers:
         if sums := sums_of(network, layer):

@@ -63,8 +63,8 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: TuningKey, can
     backend, workspace = engine.backend, engine.workspace
     current = backend.choose(conv, workspace.batch)
     # Stages that share a launch overlap, so a stage is timed together with those next to it.
-    joined = next(step.stages for step in engine.steps if conv in step.stages)
-    timed = joined[max(joined.index(conv) - 1, 0) : joined.index(conv) + 2]
+    together = next(step.stages for step in engine.steps if conv in step.stages)
+    timed = together[max(together.index(conv) - 1, 0) : together.index(conv) + 2]
     runs = {current: _launches(engine, timed)}
     want = _outputs(engine, conv, _launches(engine, [conv]))
     for choice in backend.choices(conv, workspace.batch)[:candidates]:
@@ -80,10 +80,10 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: TuningKey, can
             message = f"{key.version_1_label}: the setting {list(choice)} is left out: {error}"
             warnings.warn(message, YoloclWarning, stacklevel=2)
     result = _race(engine, key, runs, current)
-    if result.choice != current and timed != joined:  # what wins among its neighbours can still slow the whole launch
-        runs = {current: _launches(engine, joined)}
+    if result.choice != current and timed != together:  # what wins among its neighbours can still slow the whole launch
+        runs = {current: _launches(engine, together)}
         with backend.tuning.trying(key, result.choice):
-            runs[result.choice] = _launches(engine, joined)
+            runs[result.choice] = _launches(engine, together)
         result = _race(engine, key, runs, current, _WORTHWHILE_IN_A_LAUNCH)
     return result
 

@@ -1,6 +1,6 @@
 """Ranks the ways to run a convolution, by an estimate of their cycles, summed over all cores.
 
-A choice is (DIRECT, bands, part) or (variant, blocks, part): see the Schedule of direct.py and of winograd.py.
+A choice is (DIRECT, bands, part) or (variant, blocks, part): see DirectSchedule and WinogradSchedule.
 """
 
 from __future__ import annotations
@@ -22,14 +22,14 @@ _COPY = 3
 _TRANSFORM_IN_CACHE, _TRANSFORM_BEYOND_CACHE, _TRANSFORM_SHARED = 5, 8, 12  # cycles for one vector, by where it goes
 _BARRIER = 3000  # cycles of each worker
 _TOTAL_BANDWIDTH = 10  # floats from memory in a cycle
-_LAST_CACHE = 1 << 22  # floats
-_REREAD = 0.04  # cycles lost for a weight that comes from the last cache again
+_L3_CACHE = 1 << 22  # floats
+_REREAD = 0.04  # cycles lost for a weight that comes from the L3 cache again
 
 _TILES_IN_BLOCK = (6, 12, 18, 24, 42)
 _BLOCK_FILTERS, _SHARED_FILTERS = 64, 512  # in a part
-_LARGEST_SHARED = 1 << 28  # floats of scratch memory
+_MAX_SHARED = 1 << 28  # floats of scratch memory
 _SCHEDULES_OF_VARIANT = 4  # that are worth timing
-_HOPELESS = 1.6  # times the best estimate
+_CUTOFF = 1.6  # a choice whose estimate is this many times the best one is dropped
 
 
 def rank_choices(conv: Conv, batch: int, machine: Machine) -> list[KernelConfig]:
@@ -39,7 +39,7 @@ def rank_choices(conv: Conv, batch: int, machine: Machine) -> list[KernelConfig]
         costs |= {choice: found[choice] for choice in sorted(found, key=found.__getitem__)[:_SCHEDULES_OF_VARIANT]}
     cost = _direct_cost(conv, batch, machine)
     costs |= {(DIRECT, *schedule): cost for schedule in direct.schedules(conv, batch, machine)}
-    limit = _HOPELESS * min(costs.values())
+    limit = _CUTOFF * min(costs.values())
     return [choice for choice in sorted(costs, key=costs.__getitem__) if costs[choice] <= limit]
 
 
@@ -64,21 +64,21 @@ def _winograd_costs(conv: Conv, variant: WinogradVariant, batch: int, machine: M
 
     costs: dict[KernelConfig, float] = {}
     part = min(vectors, machine.vectors(_BLOCK_FILTERS))
-    for most in _TILES_IN_BLOCK:
-        blocks = machine.even_count(-(-tiles // most), tiles)
+    for limit in _TILES_IN_BLOCK:
+        blocks = machine.even_count(-(-tiles // limit), tiles)
         items, held = batch * blocks, tiles / blocks * positions * (conv.depth + part * machine.vector)
-        memory = weights * (min(items, workers) if weights < _LAST_CACHE else items) / _bandwidth(machine)
-        product = hypot(items * arithmetic(tiles / blocks * positions / planes), memory)
-        product += items * weights * _REREAD * (weights + held > machine.cache)
-        cost = product + transformed * (_TRANSFORM_IN_CACHE if held < machine.cache * 0.75 else _TRANSFORM_BEYOND_CACHE)
+        memory = weights * (min(items, workers) if weights < _L3_CACHE else items) / _bandwidth(machine)
+        gemm = hypot(items * arithmetic(tiles / blocks * positions / planes), memory)
+        gemm += items * weights * _REREAD * (weights + held > machine.cache)
+        cost = gemm + transformed * (_TRANSFORM_IN_CACHE if held < machine.cache * 0.75 else _TRANSFORM_BEYOND_CACHE)
         costs[index, blocks, part] = cost * round_up(items, workers) / items
 
     parts = max(-(-vectors // machine.vectors(_SHARED_FILTERS)), -(-8 * workers // planes))
     part = min(round_up(-(-vectors // parts), machine.panel), vectors)
-    product = hypot(arithmetic(batch * int(tiling.needed.sum()) / planes), weights / _bandwidth(machine))
-    if (scratch := transformed * machine.vector) < _LARGEST_SHARED:
-        spilled = max(scratch - _LAST_CACHE, 0) * 2 / _bandwidth(machine)
-        costs[index, 0, part] = product + transformed * _TRANSFORM_SHARED + spilled + 2 * _BARRIER * workers
+    gemm = hypot(arithmetic(batch * int(tiling.needed.sum()) / planes), weights / _bandwidth(machine))
+    if (scratch := transformed * machine.vector) < _MAX_SHARED:
+        spilled = max(scratch - _L3_CACHE, 0) * 2 / _bandwidth(machine)
+        costs[index, 0, part] = gemm + transformed * _TRANSFORM_SHARED + spilled + 2 * _BARRIER * workers
     return costs
 
 

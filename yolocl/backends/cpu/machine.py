@@ -31,12 +31,12 @@ class Machine(NamedTuple):
 
     @property
     def chunk(self) -> int:
-        """The depth of a panel that stays in the first-level cache."""
+        """The depth of a panel that stays in the L1 cache."""
         return 128 if self.vector == 16 else 256
 
     @property
     def cache(self) -> int:
-        """The floats that a core's second-level cache is taken to hold. OpenCL only tells the size of the last."""
+        """The floats that a core's L2 cache is taken to hold. OpenCL only tells the size of the last level."""
         return (1024 if self.vector == 16 else 512) * 256
 
     @property

@@ -34,7 +34,7 @@ class Design:
     vec_size: int
     lane_num: int
     max_window: int  # values in one filter, with its channels rounded up to `vec_size`
-    max_width: int  # of a map that is pooled
+    max_width: int  # of a feature map that is pooled
     channel_depth: int
 
     def __post_init__(self) -> None:

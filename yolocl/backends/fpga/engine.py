@@ -48,7 +48,7 @@ class FpgaEngine:
         self._circuit, self._weights, self._wanted, self._quantization = circuit, weights, wanted, quantization
         self._on_host: dict[Tensor, Floats] = {}  # what the host made, which it keeps in float32
         if self.schedule.size > _MAX_ARENA:
-            raise DeviceError("This network's maps are too large for the FPGA's addresses. Use a smaller size.")
+            raise DeviceError("This network's feature maps are too large for the FPGA's addresses. Use a smaller size.")
         keep_after_fork(self)
         with self.exclusive():
             self._arena = circuit.context.allocate(self.schedule.size * circuit.design.dtype.itemsize)
@@ -113,10 +113,10 @@ class FpgaEngine:
         sweep, upload = Sweep(step, self._circuit.design), self._circuit.context.upload
         filters = map(upload, pack_filters(sweep, self.network, self._weights, self._quantization))
         return {
-            "mem_read": [self._arena, upload(sweep.bands), *sweep.read_arguments()],
-            "conv": [*filters, *sweep.conv_arguments()],
-            "max_pool": [*sweep.pool_arguments()],
-            "mem_write": [self._arena, *sweep.write_arguments()],
+            "mem_read": [self._arena, upload(sweep.bands), *sweep.read_arguments().values()],
+            "conv": [*filters, *sweep.conv_arguments().values()],
+            "max_pool": [*sweep.pool_arguments().values()],
+            "mem_write": [self._arena, *sweep.write_arguments().values()],
         }
 
     def _run_on_host(self, step: HostStep) -> None:

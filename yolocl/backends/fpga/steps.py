@@ -57,6 +57,10 @@ class GatherStep(Stage):
     output: Tensor
     arrange: Callable[[NDArray[Any]], NDArray[Any]]  # turns the source's [C, H, W] places into the output's; -1 is zero
 
+    @property
+    def label(self) -> str:
+        return f"gather {describe(self.output.shape)}"
+
 
 @dataclass(eq=False, kw_only=True)
 class HostStep(Stage):

@@ -74,30 +74,71 @@ class Sweep:
             f"{getattr(self.design, limit)}. Use a smaller model or size, or a board file with a larger {limit}."
         )
 
-    def read_arguments(self) -> list[int]:
+    # Each kernel's scalar arguments, with the names and in the order that its signature has.
+
+    def read_arguments(self) -> dict[str, int]:
         source, sums, vec = self.step.source, self.step.sums, self.design.vec_size
         window, pitch, (_, height, width) = sums.window, source.pitch // vec, source.shape
         row_dy = 0 if self.step.stacked else window.dilation
-        row_step = source.span // window.size[0] // vec if self.step.stacked else row_dy * width * pitch
-        return [
-            *(self.groups, self.vecs, source.offset // vec, pitch, self.step.channels, height, width),
-            *(*window.before, window.stride[0], row_dy, row_step),
-            *(sums.shape.height, self.tiles, self.tile * window.stride[1], self.tile_columns),
-            *(self.fetches, self.tile * self.steps, self.last_tile * self.steps, self.steps, self.column_size),
-            *((window.dilation - 1) * self.column_size, window.stride[1] * self.column_size),
-        ]
+        return {
+            "groups": self.groups,
+            "vecs": self.vecs,
+            "offset": source.offset // vec,
+            "pitch": pitch,
+            "channels": self.step.channels,
+            "height": height,
+            "width": width,
+            "top": window.before[0],
+            "left": window.before[1],
+            "stride_y": window.stride[0],
+            "row_dy": row_dy,
+            "row_step": source.span // window.size[0] // vec if self.step.stacked else row_dy * width * pitch,
+            "out_height": sums.shape.height,
+            "tiles": self.tiles,
+            "tile_dx": self.tile * window.stride[1],
+            "tile_columns": self.tile_columns,
+            "fetches": self.fetches,
+            "sends": self.tile * self.steps,
+            "last_sends": self.last_tile * self.steps,
+            "steps": self.steps,
+            "column_size": self.column_size,
+            "column_gap": (window.dilation - 1) * self.column_size,
+            "window_step": window.stride[1] * self.column_size,
+        }
 
-    def conv_arguments(self) -> list[int]:
-        return [self.groups, self.steps, self.step.sums.shape.pixels]
+    def conv_arguments(self) -> dict[str, int]:
+        return {"groups": self.groups, "steps": self.steps, "pixels": self.step.sums.shape.pixels}
 
-    def pool_arguments(self) -> list[int]:
-        pool, swept = self.step.pool, (self.pool_rows, self.pool_columns)
-        sides = self.step.sums.shape[1:]
-        return [self.groups, *sides, *swept, *pool.size, *self.corner, *pool.stride, *self.step.pooled[1:]]
+    def pool_arguments(self) -> dict[str, int]:
+        pool, source, pooled = self.step.pool, self.step.sums.shape, self.step.pooled
+        return {
+            "groups": self.groups,
+            "height": source.height,
+            "width": source.width,
+            "rows": self.pool_rows,
+            "columns": self.pool_columns,
+            "size_y": pool.size[0],
+            "size_x": pool.size[1],
+            "first_y": self.corner[0],
+            "first_x": self.corner[1],
+            "stride_y": pool.stride[0],
+            "stride_x": pool.stride[1],
+            "out_height": pooled.height,
+            "out_width": pooled.width,
+        }
 
-    def write_arguments(self) -> list[int]:
+    def write_arguments(self) -> dict[str, int]:
         output, repeat, word = self.step.output, self.step.repeat, self.design.word_size
         pitch = output.pitch // word
-        row = output.shape.width * pitch
-        place = output.offset // word, pitch, _ceil(output.shape.channels, word)
-        return [self.groups, *place, *self.step.pooled[1:], repeat, row, repeat * pitch, repeat * row]
+        return {
+            "groups": self.groups,
+            "offset": output.offset // word,
+            "pitch": pitch,
+            "words": _ceil(output.shape.channels, word),
+            "height": self.step.pooled.height,
+            "width": self.step.pooled.width,
+            "repeat": repeat,
+            "row_step": output.shape.width * pitch,
+            "block_step": repeat * pitch,
+            "block_row_step": repeat * output.shape.width * pitch,
+        }

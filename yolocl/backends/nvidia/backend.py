@@ -1,4 +1,4 @@
-"""Sends each convolution to the tensor cores if it fits them, and joins neighbouring ones into one launch."""
+"""Sends each convolution to the tensor cores if it fits them, and runs neighbours in one persistent kernel."""
 
 from __future__ import annotations
 
@@ -65,9 +65,9 @@ class MmaBackend(GpuBackend):
         return stem.bind(stage, self.choose(stage, workspace.batch)[0], workspace, from_frames=True)
 
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
-        for joined, group in groupby(stages, _is_persistent):
+        for persistent, group in groupby(stages, _is_persistent):
             members = list(group)
-            if joined:
+            if persistent:
                 run = [
                     (conv, TensorCoreTiling(*self.choose(conv, workspace.batch)))
                     for conv in members

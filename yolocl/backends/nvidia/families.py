@@ -35,7 +35,7 @@ class KernelFamily(ABC):
         return self._shapes.index(self.tiles[tiling.pixels, tiling.filters])
 
     def can_split(self, pixels: int, filters: int) -> bool:
-        """Adding parked sums takes registers that the largest shapes do not have."""
+        """Adding up split-K partials takes registers that the largest shapes do not have."""
         blocks, width = self.tiles[pixels, filters]
         return blocks * width <= 128
 

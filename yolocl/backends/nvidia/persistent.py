@@ -1,4 +1,4 @@
-"""One launch that runs many convolutions. See kernels/nvidia/tickets.cl."""
+"""A persistent kernel: one launch that runs many convolutions. See kernels/nvidia/tickets.cl."""
 
 from __future__ import annotations
 
