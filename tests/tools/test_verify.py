@@ -67,8 +67,13 @@ def test_the_first_wrong_stage_is_named(broken, named, backend, tmp_path):
     ("kernel", "right", "wrong", "named"),
     [
         ("common/resize.cl", "1.0f / 255.0f", "1.0f / 256.0f", "resize a frame"),
-        ("common/decode.cl", "box.x = place.x", "box.x = place.y", "decode boxes"),
-        ("common/decode.cl", "start < head.classes; start += RUN", "start < 0; start += RUN", "decode boxes"),
+        ("common/decode.cl", "box.x = centre.x", "box.x = centre.y", "decode boxes"),
+        (
+            "common/decode.cl",
+            "start < head.classes; start += CLASS_RUN",
+            "start < 0; start += CLASS_RUN",
+            "decode boxes",
+        ),
     ],
 )
 def test_resizing_and_decoding_are_checked(kernel, right, wrong, named, tmp_path, monkeypatch):
