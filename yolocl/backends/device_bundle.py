@@ -32,7 +32,7 @@ class _BundledContext(Context):
         super().__init__(like.device, like.handle.devices[0])
         self._bundle, self._warned = bundle, False
 
-    def _load_or_compile(self, recipe: Recipe) -> cl.Program:
+    def _load_or_compile(self, recipe: Recipe, announced: bool) -> cl.Program:
         binary = self._bundle.files.get(_file_name(recipe))
         if binary:
             return self._build(recipe.options, self.handle.devices, [binary])
@@ -45,7 +45,7 @@ class _BundledContext(Context):
             self._warned = True
             message = f"{self._bundle.path} is from another release of yolocl, so the kernels that differ are compiled"
             warnings.warn(f"{message} now. Run `yolocl compile` to renew it.", YoloclWarning, stacklevel=2)
-        return super()._load_or_compile(recipe)
+        return super()._load_or_compile(recipe, announced)
 
 
 def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:

@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from yolocl.errors import DeviceError, YoloclWarning
-from yolocl.runtime.context import context_for
+from yolocl.runtime.context import PROBE, context_for
 from yolocl.runtime.devices import Device, list_devices
 from yolocl.runtime.drivers import FPGA_HINT, GPU_HINT, install_hint
 from yolocl.runtime.launch import Launch
@@ -77,7 +77,7 @@ def probe(device: Device) -> str | None:
         if not device.can_be_probed:
             return None
         queue, buffer = context.new_queue(), context.upload(values)
-        kernel = context.kernel("common/probe.cl", "probe", {}, buffer)
+        kernel = context.kernel(PROBE, "probe", {}, buffer)
         Launch(kernel, (len(values),), (1,)).enqueue(queue, 1)
         cl.enqueue_copy(queue, result, buffer)
     except (cl.Error, DeviceError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,11 @@ from yolocl.runtime.devices import Device
 from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
 from yolocl.runtime.sources import Macros, Recipe, Rewrites, program_text
+from yolocl.runtime.workarounds.host_memory import check_host_memory
 from yolocl.runtime.workarounds.pinning import pin_driver_threads
+from yolocl.util.resources import usable_cores
+
+PROBE = "common/probe.cl"  # which every device builds, whether it is then used or not
 
 
 class Context:
@@ -53,6 +58,8 @@ class Context:
                 f"This needs {size / 2**20:,.0f} MiB in one piece, and {self.device.name} allows "
                 f"{self.device.largest_buffer / 2**20:,.0f} MiB. Use a smaller batch, size or image."
             )
+        if self.device.kind == "cpu":
+            check_host_memory(size)
 
     def kernel(self, file: str, name: str, macros: Macros, *arguments: Any) -> Kernel:
         return Kernel(self.program(file, macros), name, *arguments)
@@ -63,7 +70,7 @@ class Context:
         with self._building:
             if recipe not in self._programs:
                 try:
-                    self._programs[recipe] = self._load_or_compile(recipe)
+                    self._programs[recipe] = self._load_or_compile(recipe, announced=file != PROBE)
                 except cl.Error as error:
                     lines = str(error).splitlines()
                     cause = next((line for line in lines if "error" in line), lines[0]).strip()
@@ -74,7 +81,7 @@ class Context:
         """A program that was compiled elsewhere."""
         return self._build((), self.handle.devices, [binary])
 
-    def _load_or_compile(self, recipe: Recipe) -> cl.Program:
+    def _load_or_compile(self, recipe: Recipe, announced: bool) -> cl.Program:
         device, options = self.device, recipe.options
         path = cache_path(device.name, device.handle.platform.version, device.driver, *recipe.identity)
         if binary := load_binary(path):
@@ -83,6 +90,8 @@ class Context:
                 return self._build(options, self.handle.devices, [binary])
             except cl.Error:
                 pass  # the driver changed without changing its version: compile again
+        if announced:
+            _announce_compiling(device.name)
         program = self._build(options, recipe.text)
         binary = bytes(program.binaries[0])
         if recipe.rewrites:
@@ -101,6 +110,11 @@ class Context:
 
 
 @cache
+def _announce_compiling(device: str) -> None:
+    logging.getLogger("yolocl").info("compiling kernels for %s; later runs reuse them", device)
+
+
+@cache
 def _shared_context(device: Device, threads: int | None) -> Context:
     if device.kind == "cpu":
         pin_driver_threads(threads is None)
@@ -111,10 +125,15 @@ def _shared_context(device: Device, threads: int | None) -> Context:
 
 
 def context_for(device: Device, threads: int | None = None) -> Context:
-    """The context that all models on this device share. `threads` limits a CPU to that many cores."""
+    """The context that all models on this device share. `threads` limits a CPU to that many cores.
+
+    Without it, a CPU is limited to the cores that the process may use: drivers count those of the whole host.
+    """
     if threads is not None and device.kind != "cpu":
         raise DeviceError(f"Threads can only be limited on a CPU, and {device.name} is not one. Choose device 'cpu'.")
     with device_errors(device):
+        if device.kind == "cpu" and threads is None and usable_cores() < device.compute_units:
+            threads = usable_cores() if device.handle.partition_max_sub_devices > 1 else None
         return _shared_context(device, threads if threads and threads < device.compute_units else None)
 
 

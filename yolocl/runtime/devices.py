@@ -11,6 +11,7 @@ from yolocl.runtime.drivers import register_pip_runtimes
 from yolocl.runtime.forks import check_process
 from yolocl.runtime.workarounds.pinning import noting_driver_threads
 from yolocl.runtime.workarounds.pocl_cache import provide_pocl_cache
+from yolocl.util.resources import memory_limit
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ def _handles() -> list[cl.Device]:
 def _describe(index: int, handle: cl.Device) -> Device:
     kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
     other = "fpga" if any(word in handle.platform.name.lower() for word in ("fpga", "altera")) else "other"
+    limit = memory_limit() if handle.type & cl.device_type.CPU else None
     return Device(
         index=index,
         name=handle.name.strip(),
@@ -92,7 +94,7 @@ def _describe(index: int, handle: cl.Device) -> Device:
         driver=handle.driver_version.strip(),
         kind=next((kind for kind, bit in kinds.items() if handle.type & bit), other),
         compute_units=handle.max_compute_units,
-        memory=handle.global_mem_size,
+        memory=min(handle.global_mem_size, limit) if limit else handle.global_mem_size,
         largest_buffer=handle.max_mem_alloc_size,
         local_memory=handle.local_mem_size,
         largest_group=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
