@@ -43,6 +43,14 @@ INLINE void append(CandidateList list, Candidate box, int class_id, float score)
     if (at < list.capacity) list.rows[at] = box;
 }
 
+// Half precision ends at 65,504. A value past that turns all that depends on it into infinity or NaN, which would pass
+// no threshold, so such a box is listed with the class -1.
+INLINE bool overflowed(CandidateList list, Candidate box, float value) {
+    if (!HALF || isfinite(value)) return false;
+    append(list, box, -1, 0.0f);
+    return true;
+}
+
 INLINE float logistic(float x) { return 1.0f / (1.0f + exp(-x)); }
 
 // What to subtract from a run's values so that e^x is their softmax: the largest, and the logarithm of the sum.
@@ -86,7 +94,9 @@ static void decode_anchored(CandidateList list, Candidate box, Head head, global
     global const stored *p = arena + pixel_at(head.source, box.image, 0, cell)
                            + slot * (head.box_fields + head.classes);
     global const stored *logits = p + head.box_fields;
-    float objectness = head.has_sigmoid ? load1(logits - 1) : logistic(load1(logits - 1));
+    float objectness = load1(logits - 1);
+    if (overflowed(list, box, objectness)) return;
+    if (!head.has_sigmoid) objectness = logistic(objectness);
     bool unbounded = head.kind == REGION && !head.softmax && !head.runs;  // raw class scores can exceed 1
     if (!(objectness > list.thresh) && !unbounded) return;
 
@@ -138,6 +148,7 @@ static void decode_detection(CandidateList list, Candidate box, Head head, globa
     int classes = cell * head.classes;
     int fields = cells * (head.classes + head.boxes_per_cell) + 4 * index;
     float confidence = load_flat(arena, head.source, box.image, cells * head.classes + index);
+    if (overflowed(list, box, confidence)) return;
     float values[4];
     for (int i = 0; i < 4; i++) values[i] = load_flat(arena, head.source, box.image, fields + i);
     box.x = (cell % head.side + values[0]) / head.side;

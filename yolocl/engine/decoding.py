@@ -19,6 +19,8 @@ from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import pinned_bytes
 
+OVERFLOWED = -1  # the class of a candidate that only says that its box's values were not finite
+
 _HEAD = Struct("common/decode.cl", "Head")
 _CORNERS = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
 _FOUND, _CAPACITY, _THRESH, _TURN = range(6, 10)  # the kernel's last arguments

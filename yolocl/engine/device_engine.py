@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from yolocl.engine.decoding import CandidateList, bind_decoder
+from yolocl.engine.decoding import OVERFLOWED, CandidateList, bind_decoder
 from yolocl.engine.interface import Batch, Pending, StepTime
 from yolocl.engine.steps import Step, StepBuilder, device_times
 from yolocl.engine.upload import Upload
@@ -21,7 +21,7 @@ from yolocl.engine.workspace import Workspace
 from yolocl.errors import ModelError
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan.planner import make_plan
-from yolocl.plan.precision import Precision
+from yolocl.plan.precision import Precision, overflow_error
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
@@ -103,12 +103,16 @@ class DeviceEngine(Generic[Builder]):
                     with self._lock:
                         start()
             self._free_slots.append(slot)
+            if len(found) and found["class_id"].min() == OVERFLOWED:
+                raise overflow_error(self.backend.precision)
             return found
 
         with self._exclusive():
             slot = self._take_slot()
-            slot.upload.send(batch)
-            start()
+        with device_errors(self._device):
+            slot.upload.send(batch)  # outside the lock, so that several batches are copied at once
+            with self._lock:
+                start()
         return finish
 
     def network_call(self, batch: Batch) -> Callable[[], None]:

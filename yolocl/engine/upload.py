@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -14,7 +15,6 @@ from numpy.typing import NDArray
 from yolocl.engine.common_kernels import CommonKernels
 from yolocl.engine.interface import Batch
 from yolocl.graph.resize import Placement
-from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import Staging
@@ -23,6 +23,7 @@ from yolocl.util.opencv import opencv
 _FRAME_LAYOUT = Struct("common/frames.cl", "FrameLayout")
 _DATA_ARGUMENT = 2
 _LARGE_FRAME = 100_000  # pixels
+_MOST_RESERVED = 1 << 27  # bytes, for frames that later batches may bring
 
 
 class Upload:
@@ -40,8 +41,12 @@ class Upload:
         if isinstance(batch, np.ndarray):
             self._staging.send([batch])
         else:
-            table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), self._pinned)
-            self._staging.send([table, *(frame.pixels for frame in batch)], _write_pinned)
+            first, workspace = batch[0].pixels, self.kernels.workspace
+            as_rgb = self._pinned and len(batch) == 1 and first.shape[2] == 3 and first.size >= 3 * _LARGE_FRAME
+            table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), as_rgb)
+            reserve = min(workspace.batch * (first.nbytes + 2 * _FRAME_LAYOUT.size + 64), _MOST_RESERVED)
+            pieces = [table, *(frame.pixels for frame in batch)]
+            self._staging.send(pieces, _write_as_rgb if as_rgb else np.copyto, reserve)
 
     @contextmanager
     def running(self, batch: Batch, queue: cl.CommandQueue) -> Iterator[None]:
@@ -80,13 +85,9 @@ class Upload:
         return self.kernels.bind("resize", "resize", self.kernels.items(tensor, 1), tensor, macros=macros)
 
 
-def _is_large_colour(shape: tuple[int, ...]) -> bool:
-    return shape[2:] == (3,) and shape[0] * shape[1] >= _LARGE_FRAME
-
-
-def _write_pinned(to: NDArray[Any], piece: NDArray[Any]) -> None:
-    """One core's copy of a frame takes longer than a small network. OpenCV's conversion to RGB uses all cores."""
-    if _is_large_colour(piece.shape):
+def _write_as_rgb(to: NDArray[Any], piece: NDArray[Any]) -> None:
+    """For a lone frame, which one core copies slower than a small network runs. OpenCV's conversion uses all cores."""
+    if piece.ndim == 3:
         cv2 = opencv()
         cv2.cvtColor(piece, cv2.COLOR_BGR2RGB, to)
     else:
@@ -94,12 +95,11 @@ def _write_pinned(to: NDArray[Any], piece: NDArray[Any]) -> None:
 
 
 @lru_cache(maxsize=16)
-def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], pinned: bool) -> NDArray[Any]:
+def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], as_rgb: bool) -> NDArray[Any]:
     """The resize kernel's FrameLayout structs."""
     rows = []
-    start = len(frames) * _FRAME_LAYOUT.size
-    for (height, width, channels), to in frames:
-        start = round_up(start, Staging.ALIGNMENT)
+    starts = Staging.offsets([len(frames) * _FRAME_LAYOUT.size, *(math.prod(shape) for shape, _ in frames)])
+    for ((height, width, _), to), start in zip(frames, starts[1:], strict=False):
         rows.append(
             {
                 "start": start,
@@ -111,10 +111,9 @@ def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], pinned: bo
                 "height": to.height,
                 "step_x": _step(width, to.width),
                 "step_y": _step(height, to.height),
-                "rgb": pinned and _is_large_colour((height, width, channels)),
+                "rgb": as_rgb,
             }
         )
-        start += height * width * channels
     return _FRAME_LAYOUT.pack_array(rows)
 
 

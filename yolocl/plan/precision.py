@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from yolocl.errors import InputError
+from yolocl.errors import InputError, ModelError
 
 
 @dataclass(frozen=True)
@@ -41,3 +41,7 @@ def precision_named(name: str) -> Precision:
     if not isinstance(name, str) or name not in PRECISIONS:
         raise InputError(f"There is no precision {name!r}. yolocl offers {', '.join(PRECISIONS)}.")
     return PRECISIONS[name]
+
+
+def overflow_error(precision: Precision) -> ModelError:
+    return ModelError(f"This model's values overflow in {precision}, so it has no results. {precision.overflow_advice}")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,12 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.runtime.context import Context
+from yolocl.util.resources import usable_cores
 
 Write = Callable[[NDArray[Any], NDArray[Any]], None]  # to, from
 
-_CHUNK = 1 << 20  # bytes: the device fetches one chunk while the host writes the next
+_SHARE = 4 << 20  # bytes: about the least copying that is worth handing to another thread
+_MOST_THREADS = 8  # which fill a card's bus
 
 
 def pinned_bytes(context: Context, queue: cl.CommandQueue, size: int) -> NDArray[np.uint8]:
@@ -30,7 +35,10 @@ def pinned_bytes(context: Context, queue: cl.CommandQueue, size: int) -> NDArray
 class Staging:
     """A device buffer that grows to fit what is sent. Send again only once the last contents have been used."""
 
-    ALIGNMENT = 64  # of each piece
+    @staticmethod
+    def offsets(sizes: Iterable[int]) -> list[int]:
+        """Where pieces of these sizes start, each on a cache line, and then where they end."""
+        return list(itertools.accumulate((size + -size % 64 for size in sizes), initial=0))
 
     def __init__(self, context: Context, queue: cl.CommandQueue) -> None:
         self._context, self._queue = context, queue
@@ -38,30 +46,39 @@ class Staging:
         self.buffer = context.allocate(0)
         self.arrival: list[cl.Event] | None = None  # what a kernel that reads the buffer must wait for
 
-    def send(self, pieces: Sequence[NDArray[Any]], write: Write = np.copyto) -> None:
-        """Place contiguous arrays one after another. They may be changed as soon as this returns.
+    def send(self, pieces: Sequence[NDArray[Any]], write: Write = np.copyto, reserve: int = 0) -> None:
+        """Place contiguous arrays at their `offsets`. They may be changed as soon as this returns.
 
         `write` copies a piece into pinned memory. A device that shares the host's memory takes the pieces as they are.
+        If the buffer has to grow, it grows to at least `reserve` bytes, since pinning memory is slow.
         """
-        starts, end = [], 0
-        for piece in pieces:
-            starts.append(-(-end // self.ALIGNMENT) * self.ALIGNMENT)
-            end = starts[-1] + piece.nbytes
-        if self.buffer.size < end:
-            self.buffer, self._pinned = self._context.allocate(end), None
+        starts = self.offsets(piece.nbytes for piece in pieces)
+        if self.buffer.size < starts[-1]:
+            self.buffer, self._pinned = self._context.allocate(max(starts[-1], reserve)), None
         if self._context.device.shares_host_memory:
-            cl.wait_for_events([self._copy(piece, start) for piece, start in zip(pieces, starts, strict=True)])
+            cl.wait_for_events([self._copy(piece, start) for piece, start in zip(pieces, starts, strict=False)])
             return
         if self._pinned is None:
             self._pinned = pinned_bytes(self._context, self._queue, self.buffer.size)
-        self.arrival, sent = [], 0  # dropping a copy's event would wait for the copy, so all are kept
-        for piece, start in zip(pieces, starts, strict=True):
-            write(np.ndarray(piece.shape, piece.dtype, self._pinned.data, start), piece)
-            written = start + piece.nbytes
-            if written - sent >= _CHUNK or written == end:
-                self.arrival.append(self._copy(self._pinned[sent:written], sent))
-                self._queue.flush()
-                sent = written
+        pinned = self._pinned
+
+        def send_run(run: range) -> cl.Event:
+            for index in run:
+                piece = pieces[index]
+                write(np.ndarray(piece.shape, piece.dtype, pinned.data, starts[index]), piece)
+            arrival = self._copy(pinned[starts[run.start] : starts[run.stop]], starts[run.start])
+            self._queue.flush()
+            return arrival
+
+        # The device fetches each run as soon as it is written. Dropping a copy's event would wait for the copy.
+        count = max(1, min(starts[-1] // _SHARE, len(pieces) // 2, _MOST_THREADS))
+        runs = [range(len(pieces) * n // count, len(pieces) * (n + 1) // count) for n in range(count)]
+        self.arrival = list(_copiers().map(send_run, runs)) if count > 1 else [send_run(runs[0])]
 
     def _copy(self, data: NDArray[Any], start: int) -> cl.Event:
         return cl.enqueue_copy(self._queue, self.buffer, data, dst_offset=start, is_blocking=False)
+
+
+@cache
+def _copiers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(usable_cores())
