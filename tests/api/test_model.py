@@ -141,7 +141,7 @@ def test_a_stream_may_refill_one_array(model):
 
 
 def test_large_frames_are_sent_before_the_batch_is_full(model, monkeypatch):
-    monkeypatch.setattr("yolocl.pipeline.batching._BATCH_BYTES", picture().nbytes)
+    monkeypatch.setattr("yolocl.pipeline.batching.BATCH_BYTES", picture().nbytes)
     taken = itertools.count()
     next(model.detect_stream(picture(seed) for seed in taken))
     assert next(taken) == 2
@@ -234,7 +234,7 @@ MISTAKES = {
     "nms must be": [lambda m, v=v: m.detect(picture(), nms=v) for v in (-1, 2, None, [0.4])],
     "default, greedynms, diounms": [lambda m, v=v: m.detect(picture(), nms_kind=v) for v in ("soft", 1, ["default"])],
     "letterbox must be": [lambda m, v=v: m.detect(picture(), letterbox=v) for v in ("no", 2, 0.5)],
-    "path or a uint8": [lambda m, v=v: m.detect(v) for v in (None, 3, b"jpeg", [picture()])],
+    "path or a uint8": [lambda m, v=v: m.detect(v) for v in (None, 3, [picture()])],
     "must be uint8": [lambda m, v=v: m.detect(picture().astype(v)) for v in (np.float32, np.uint16, bool)],
     "1, 3 or 4 channels": [lambda m, v=v: m.detect(np.zeros(v, np.uint8)) for v in ((3, 9, 9), (1, 9, 9, 3), 9, ())],
     "no pixels": [lambda m: m.detect(np.zeros((0, 9, 3), np.uint8))],

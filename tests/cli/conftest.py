@@ -12,7 +12,6 @@ from tests.support.conformance import REPOSITORY
 from tests.support.server import serving
 from tests.support.toys import write_toys
 from yolocl.cli.main import main
-from yolocl.media import video_writer
 
 
 class Outcome(NamedTuple):
@@ -38,6 +37,7 @@ def yolocl(tmp_path, monkeypatch, capsys, server):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("YOLOCL_DEVICE", "reference")
     monkeypatch.setenv("YOLOCL_MIRROR", server.url)
+    monkeypatch.setattr("yolocl.runtime.context._announce_compiling", lambda device: None)  # the cache may be cold
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     write_toys()
@@ -69,15 +69,3 @@ def start(yolocl):
     for process in processes:
         with process:
             process.kill()
-
-
-@pytest.fixture(params=["ffmpeg", "opencv"])
-def encoder(request, monkeypatch):
-    """Each way of writing video, in this process and in those that it starts."""
-    video_writer.ffmpeg_program.cache_clear()
-    if request.param == "opencv":
-        monkeypatch.setenv("PATH", "")
-    elif not video_writer.ffmpeg_program():
-        pytest.skip("needs ffmpeg, with libx264")
-    yield request.param
-    video_writer.ffmpeg_program.cache_clear()

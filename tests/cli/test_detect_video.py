@@ -38,7 +38,7 @@ def test_each_frame_gives_what_it_gives_alone(yolocl, options):
     assert len({record["detections"][0]["confidence"] for record in records}) > 7
 
 
-def test_the_copy_has_every_frame_at_the_same_rate(yolocl, encoder):
+def test_the_copy_has_every_frame_at_the_same_rate(yolocl):
     write_video("clip.avi", 20, rate=30000 / 1001)
     status, out, _ = yolocl(f"{DETECT} clip.avi")
     assert (status, out) == (0, f"clip.avi: 20 objects in 20 frames, saved as {Path('predictions/clip.mp4')}\n")
@@ -99,7 +99,7 @@ def test_a_video_at_an_address(yolocl, server):
 
 @posix_only
 @pytest.mark.parametrize("name", ["-a:b %03d é.mp4", "\udcff.mp4"])
-def test_awkward_names(yolocl, encoder, name):
+def test_awkward_names(yolocl, name):
     write_video("clip.mp4", 3)
     Path("clip.mp4").rename(name)
     assert yolocl(DETECT, f"./{name}").status == 0
@@ -108,7 +108,7 @@ def test_awkward_names(yolocl, encoder, name):
 
 
 @posix_only
-def test_ctrl_c_leaves_a_playable_video_and_whole_lines(start, encoder):
+def test_ctrl_c_leaves_a_playable_video_and_whole_lines(start):
     write_video("long.mp4", 5000, frame=lambda _: np.full((48, 80, 3), 200, np.uint8))
     process = start(f"{DETECT} long.mp4 --json log", start_new_session=True)
     wait_until(lambda: lines_in("log") > 20)
@@ -118,7 +118,7 @@ def test_ctrl_c_leaves_a_playable_video_and_whole_lines(start, encoder):
 
 
 @posix_only
-def test_a_full_disk_is_an_error_and_leaves_no_broken_video(start, encoder):
+def test_a_full_disk_is_an_error_and_leaves_no_broken_video(start):
     write_video("clip.mp4", 100, frame=noise)
     process = start(f"{DETECT} clip.mp4", preexec_fn=small_disk(5000))
     assert "error: cannot save predictions/clip.mp4" in process.communicate(timeout=60)[1]

@@ -2,6 +2,7 @@ import math
 
 from yolocl.cli import results
 from yolocl.cli.messages import printable
+from yolocl.util.numbers import rounded
 
 
 def test_columns_line_up_in_any_script():
@@ -14,4 +15,4 @@ def test_control_characters_are_shown_and_not_obeyed():
 
 
 def test_json_has_no_infinity():
-    assert [results.rounded(value, 1) for value in (1.26, math.inf, math.nan)] == [1.3, None, None]
+    assert [rounded(value, 1) for value in (1.26, math.inf, math.nan)] == [1.3, None, None]

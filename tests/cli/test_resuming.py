@@ -6,7 +6,7 @@ import cv2
 import pytest
 
 from tests.support.videos import lines_in, posix_only, read_video, records_in, reddish, wait_until, write_video
-from yolocl.cli.detect_report import DetectReport
+from yolocl.outputs.job import JobOutputs
 
 DETECT = "detect --weights toy.weights"
 JOB = f"{DETECT} a b --json log --csv rows --txt --batch 3"
@@ -70,15 +70,15 @@ def test_new_images_and_failed_ones_are_taken_up(yolocl):
 
 def test_an_unfinished_video_starts_again(yolocl, monkeypatch):
     write_video("clip.mp4", 6)
-    job, picture = f"{DETECT} red.png clip.mp4 --json log", DetectReport.picture
+    job, picture = f"{DETECT} red.png clip.mp4 --json log", JobOutputs.add
 
     def interrupted(report, frame):
-        if frame.moment and frame.moment.number == 3:
+        if frame.found.frame == 3:
             raise KeyboardInterrupt
         picture(report, frame)
 
     with monkeypatch.context() as patch:
-        patch.setattr(DetectReport, "picture", interrupted)
+        patch.setattr(JobOutputs, "add", interrupted)
         assert (yolocl(job).status, lines_in("log")) == (130, 4)
     assert yolocl(f"{job} --resume").status == 0
     assert [record["frame"] for record in records_in("log")] == [0, *range(6)]

@@ -21,7 +21,7 @@ from tests.support.videos import (
 )
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.live import loop
-from yolocl.media import capture
+from yolocl.media import containers
 
 WEBCAM = "webcam --weights toy.weights"
 
@@ -111,7 +111,7 @@ def test_a_mode_is_asked_of_the_camera(yolocl, monkeypatch):
 @pytest.mark.parametrize("stall", [False, True])
 def test_a_stream_that_drops_or_stalls_is_reconnected(yolocl, server, monkeypatch, stall):
     monkeypatch.setattr(loop, "FIRST_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(capture, "STALL_SECONDS", 1)
+    monkeypatch.setattr(containers, "STALL_SECONDS", 1)
     calls, ended = itertools.count(), threading.Event()
 
     def camera(handler):
@@ -152,7 +152,7 @@ def test_passwords_are_sent_and_never_shown(start, server, ending):
     assert "secret" not in shown
 
 
-def test_a_recording_keeps_time_and_replaces_nothing(yolocl, encoder, monkeypatch):
+def test_a_recording_keeps_time_and_replaces_nothing(yolocl, monkeypatch):
     write_video("clip.mp4", 15, rate=25)
     source, submit = Path("clip.mp4").read_bytes(), ReferenceEngine.submit
     monkeypatch.setattr(ReferenceEngine, "submit", lambda *arguments: time.sleep(0.1) or submit(*arguments))
@@ -164,7 +164,7 @@ def test_a_recording_keeps_time_and_replaces_nothing(yolocl, encoder, monkeypatc
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, getattr(signal, "SIGKILL", None)])
-def test_a_recording_survives_a_kill(start, encoder, number):
+def test_a_recording_survives_a_kill(start, number):
     write_video("clip.mp4", 3000, rate=30)
     process = start(f"{WEBCAM} clip.mp4 --record kept.mp4 --json log")
     wait_until(lambda: lines_in("log") > 5 and len(read_video("kept.mp4")[0]) > 5)  # it plays even while it grows
@@ -173,7 +173,7 @@ def test_a_recording_survives_a_kill(start, encoder, number):
     assert len(read_video("kept.mp4")[0]) > 5 < len(records_in("log"))
 
 
-def test_a_full_disk_ends_a_recording_with_an_error(start, encoder):
+def test_a_full_disk_ends_a_recording_with_an_error(start):
     write_video("clip.mp4", 1000, rate=30, frame=noise)
     process = start(f"{WEBCAM} clip.mp4 --record kept.mp4", preexec_fn=small_disk(8000))
     assert "error: cannot save kept.mp4" in process.communicate(timeout=60)[1]

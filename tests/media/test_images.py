@@ -230,7 +230,8 @@ def test_channels_are_converted():
         (BGR[:0], "no pixels"),
         (np.broadcast_to(np.uint8(0), (10**6, 10**6, 3)), "over the limit"),
         (None, "not NoneType"),
-        (PICTURE, "not Image"),
+        ([BGR], "not list. For several images, use detect_batch"),
+        (PICTURE.convert("F"), "not the mode F"),
     ],
 )
 def test_unusable_arrays(image, message):

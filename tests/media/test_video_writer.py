@@ -5,9 +5,7 @@ from yolocl.media import video_writer
 
 
 @pytest.mark.parametrize("suffix", video_writer.SUFFIXES)
-@pytest.mark.parametrize("program", [video_writer.ffmpeg_program, lambda: None], ids=["ffmpeg", "opencv"])
-def test_odd_sides_and_a_size_that_changes(tmp_path, monkeypatch, suffix, program):
-    monkeypatch.setattr(video_writer, "ffmpeg_program", program)
+def test_odd_sides_and_a_size_that_changes(tmp_path, suffix):
     writer = video_writer.VideoWriter(tmp_path / f"new/a{suffix}", 12.5, live=True)
     for frame in (reddish(0, 81, 47), reddish(1, 81, 47), reddish(2, 200, 100)):
         writer.write(frame)

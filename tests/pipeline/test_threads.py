@@ -1,9 +1,11 @@
 import itertools
 import threading
+import time
+from contextlib import closing
 
 import pytest
 
-from yolocl.pipeline.threads import ordered_map, read_ahead
+from yolocl.pipeline.threads import OrderedMap
 
 
 def test_results_keep_their_order():
@@ -14,20 +16,44 @@ def test_results_keep_their_order():
         second_done.set()
         return -number
 
-    assert list(ordered_map(work, range(20), threads=2)) == [-number for number in range(20)]
+    with closing(OrderedMap(work, range(20), threads=2, ahead=4)) as results:
+        assert list(results) == [-number for number in range(20)]
+        assert list(results) == []
 
 
 def test_only_a_few_items_are_read_ahead():
-    for stage in (lambda items: ordered_map(int, items, threads=2), read_ahead):
-        items = itertools.count()
-        results = stage(items)
+    items = itertools.count()
+    with closing(OrderedMap(int, items, threads=2, ahead=4)) as results:
         assert list(itertools.islice(results, 100)) == list(range(100))
-        results.close()
-        assert next(items) <= 104
+    assert next(items) <= 104
 
 
-def test_an_error_comes_in_its_place():
-    results = ordered_map(lambda number: 6 // number, [1, 2, 0, 3], threads=4)
-    assert [next(results), next(results)] == [6, 3]
-    with pytest.raises(ZeroDivisionError):
-        next(results)
+@pytest.mark.parametrize("in_the_source", [False, True])
+def test_an_error_comes_in_its_place(in_the_source):
+    items, work = [1, 2, 0, 3], lambda number: 6 // number
+    stage = OrderedMap(int, map(work, items), 4, 8) if in_the_source else OrderedMap(work, items, 4, 8)
+    with closing(stage) as results:
+        assert [next(results), next(results)] == [6, 3]
+        assert not results.ready_by(time.monotonic() + 60)
+        with pytest.raises(ZeroDivisionError):
+            next(results)
+
+
+def test_a_silent_source_holds_back_nothing_before_it_and_is_closed():
+    speak, closed = threading.Event(), threading.Event()
+
+    def source():
+        try:
+            yield 1
+            assert speak.wait(60)
+            yield from itertools.count(2)
+        finally:
+            closed.set()
+
+    with closing(OrderedMap(int, source(), 2, 4)) as results:
+        assert next(results) == 1
+        assert not results.ready_by(time.monotonic() + 0.01)
+        speak.set()
+        assert results.ready_by(time.monotonic() + 60)
+        assert next(results) == 2
+    assert closed.wait(60)

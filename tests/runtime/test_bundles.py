@@ -1,7 +1,8 @@
 import pytest
 
 from yolocl.errors import InputError
-from yolocl.runtime.bundles import Bundle, check_free, read_bundle
+from yolocl.outputs.replacing import BUNDLE, check_replaceable
+from yolocl.runtime.bundles import Bundle, read_bundle
 
 
 @pytest.fixture
@@ -41,6 +42,10 @@ def test_a_manifest_names_only_files_in_its_folder(tmp_path):
     Bundle(tmp_path / "bundle", {"kind": "device"}, {"../outside": b"x"}).write()
     with pytest.raises(InputError, match="a file's name"):
         read_bundle(tmp_path / "bundle")
+
+
+def check_free(path):
+    check_replaceable("--out", path, BUNDLE)
 
 
 def test_only_a_bundle_or_nothing_is_written_over(path, tmp_path):

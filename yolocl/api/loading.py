@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from yolocl.api.model import Model
 from yolocl.pipeline.loading import open_runner
+from yolocl.util import arguments
 from yolocl.util.arguments import PathArgument
+from yolocl.util.limits import MAX_BATCH
 from yolocl.zoo.locating import locate
 
 
@@ -48,7 +50,7 @@ def load(
         device=device,
         backend=backend,
         precision=precision,
-        batch=batch,
+        batch=arguments.whole_number("batch", batch, 1, MAX_BATCH),
         resize=resize,
         threads=threads,
         bundle=bundle,

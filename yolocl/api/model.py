@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from yolocl.errors import InputError
+from yolocl.api.predicting import Sources, predict
+from yolocl.errors import InputError, YoloclError
 from yolocl.graph import reference
 from yolocl.graph.layers import Head
 from yolocl.graph.network import Floats
-from yolocl.media.images import ImageLike
+from yolocl.media.images import ImageLike, is_one_image
 from yolocl.pipeline.classifier import Classification, Classifier
-from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.detector import Detector
+from yolocl.pipeline.options import Classes, DetectOptions, Tile, frame_selection
 from yolocl.pipeline.runner import Runner, Size
-from yolocl.results.detections import Detections
+from yolocl.results.detections import Detections, GivenImage
 from yolocl.util import arguments
 from yolocl.util.limits import MAX_PIXELS
 
@@ -60,9 +64,20 @@ class Model:
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
+        *,
+        classes: Classes | None = None,
+        agnostic: bool = False,
+        tile: Tile | None = None,
     ) -> Detections:
-        """Find objects in an image file, or in a uint8 BGR array. `nms=0` skips NMS; None takes the cfg's setting."""
-        return next(self._detector(thresh, nms, nms_kind, letterbox).stream([image]))
+        """Find objects in one image: a path, a uint8 BGR array, a PIL image, a file's bytes or an open binary file.
+
+        `nms=0` skips NMS, and None takes the cfg's setting. `classes` keeps only those names or numbers. `agnostic`
+        gives each box one class, with NMS across classes. `tile` also looks in tiles: True, a side, or (width, height).
+        """
+        detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile)
+        image = image.read() if hasattr(image, "read") else image
+        source = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+        return replace(detector.detect([image])[0], source=source, _given=GivenImage(image))
 
     def detect_batch(
         self,
@@ -71,9 +86,15 @@ class Model:
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
+        *,
+        classes: Classes | None = None,
+        agnostic: bool = False,
+        tile: Tile | None = None,
     ) -> list[Detections]:
         """As `detect`, for any number of images of any sizes."""
-        return list(self.detect_stream(images, thresh, nms, nms_kind, letterbox))
+        return list(
+            self.detect_stream(images, thresh, nms, nms_kind, letterbox, classes=classes, agnostic=agnostic, tile=tile)
+        )
 
     def detect_stream(
         self,
@@ -82,14 +103,41 @@ class Model:
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
+        *,
+        classes: Classes | None = None,
+        agnostic: bool = False,
+        tile: Tile | None = None,
     ) -> Iterator[Detections]:
-        """Results in order, lazily. It reads one batch ahead, so that host and device work at the same time."""
-        single = isinstance(frames, str | bytes | os.PathLike) or (
-            isinstance(frames, np.ndarray) and frames.dtype != object and frames.ndim != 4
-        )
-        if single or not arguments.is_iterable(frames):
-            raise InputError(f"expected a list of images, not one {type(frames).__name__}. For one image, use detect.")
-        return self._detector(thresh, nms, nms_kind, letterbox).stream(frames)
+        """Results in order, lazily. A generator is read one batch ahead, so that host and device work at once."""
+        if is_one_image(frames) or not arguments.is_iterable(frames):
+            way_out = "For one image, use detect; for a video, a folder or a camera, predict."
+            raise InputError(f"expected a list of images, not one {type(frames).__name__}. {way_out}")
+        return self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile).stream(frames)
+
+    def predict(
+        self,
+        source: Sources,
+        stride: int = 1,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        *,
+        thresh: float = 0.25,
+        nms: float = 0.45,
+        nms_kind: str | None = None,
+        letterbox: bool | None = None,
+        classes: Classes | None = None,
+        agnostic: bool = False,
+        tile: Tile | None = None,
+        on_error: Callable[[YoloclError], object] | None = None,
+    ) -> Generator[Detections, None, None]:
+        """Lazily, a result for each image or frame of whatever `yolocl detect` takes, or of a camera, or of a list.
+
+        Each carries its `source`, `frame`, `time` and `image`. Of a video, every `stride`th frame from `start` to `end`
+        is taken, in seconds or "M:SS". A source that cannot be read raises its error in its place, unless `on_error`
+        is given: then that is called, and the others go on. The other options are those of `detect`.
+        """
+        detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile)
+        return predict(source, detector, frame_selection(stride, start, end), on_error)
 
     def detect_tensor(
         self,
@@ -99,11 +147,14 @@ class Model:
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
+        *,
+        classes: Classes | None = None,
+        agnostic: bool = False,
     ) -> Detections:
         """As `detect`, for a ready [C, H, W] input. Boxes are mapped to `image_size`, by default the network's."""
-        detector = self._detector(thresh, nms, nms_kind, letterbox)
+        detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic)
         size = self.size if image_size is None else arguments.width_and_height("image_size", image_size, MAX_PIXELS)
-        return detector.start(arguments.input_tensor(x, self._network.input_shape, batched=False), [size])()[0]
+        return detector.detect_tensor(arguments.input_tensor(x, self._network.input_shape, batched=False), size)
 
     def forward(self, x: Floats, layers: Sequence[int] | None = None) -> list[Floats]:
         """The NCHW outputs of `layers` for an NCHW input: by default the heads' inputs, or else the last layer."""
@@ -138,8 +189,8 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name} {self.size[0]}x{self.size[1]} {self.precision} on {self.device} ({self.backend})>"
 
-    def _detector(self, thresh: float, nms: float, nms_kind: str | None, letterbox: bool | None) -> Detector:
-        return Detector([self._runner], DetectOptions(thresh, nms, nms_kind, letterbox))
+    def _detector(self, *options: Any) -> Detector:
+        return Detector([self._runner], DetectOptions(*options))
 
     def _outputs(self, x: Floats, wanted: list[int]) -> list[Floats]:
         if not wanted or len(x) == 0:

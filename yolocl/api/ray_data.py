@@ -10,8 +10,9 @@ import numpy as np
 
 from yolocl.errors import InputError
 from yolocl.media.images import Pixels, as_frame, decode_image
-from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.loading import open_runner
+from yolocl.pipeline.options import DetectOptions
 from yolocl.util.arguments import PathArgument
 from yolocl.zoo.locating import locate
 

@@ -10,10 +10,12 @@ from yolocl.backends.fpga.estimate import Estimate, estimate, explore
 from yolocl.backends.fpga.plot import exploration_svg, is_exploration_svg
 from yolocl.backends.fpga.steps import HostStep
 from yolocl.cli import options
-from yolocl.cli.results import rounded, table
+from yolocl.cli.results import table
 from yolocl.errors import InputError
 from yolocl.graph.network import Network
+from yolocl.outputs import replacing
 from yolocl.util.files import write_whole
+from yolocl.util.numbers import rounded
 
 BoardReport = tuple[list[str], dict[str, object]]  # lines of text, and fields for the JSON record
 
@@ -100,6 +102,5 @@ def _exploration(estimates: list[Estimate]) -> list[str]:
 def _save_plot(path: Path, svg: str) -> None:
     if path.suffix.lower() != ".svg":
         raise InputError(f"--plot writes SVG, so its name must end in .svg, unlike {path}")
-    if path.exists() and not is_exploration_svg(path):
-        raise InputError(f"--plot would overwrite {path}, which is not an earlier plot; give another name")
+    replacing.check_replaceable("--plot", path, replacing.FileKind("an earlier plot", is_exploration_svg))
     write_whole(path, svg.encode())

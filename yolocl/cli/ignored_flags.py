@@ -50,6 +50,7 @@ _RULES = (
     _Rule("classify detect eval webcam", "--threads", "the reference leaves its threads to NumPy", _on_the_reference),
     _Rule("detect webcam", "--nms-kind", "--nms 0 turns NMS off", lambda a: a.nms == 0),
     _Rule("detect", "--out", "--no-save saves nothing", _detect_ignores_out),
+    _Rule("detect", "--blur --no-labels --clips --audio", "--no-save saves no copies", lambda a: a.no_save),
     _Rule("eval", "--out", "--no-save saves nothing", _eval_ignores_out),
     _Rule("webcam", "--out", "snapshots need the window, which --serve replaces", lambda a: a.serve is not None),
     _Rule(

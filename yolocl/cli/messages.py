@@ -64,3 +64,4 @@ def messages_on_stderr(debug: bool) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+        log.disabled = False  # --quiet sets it

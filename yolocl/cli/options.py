@@ -5,15 +5,19 @@ from __future__ import annotations
 import argparse
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from yolocl.formats.model import ModelFiles
 from yolocl.pipeline.loading import open_runner
 from yolocl.pipeline.runner import Runner
+from yolocl.pipeline.sources import Source
 from yolocl.plan.precision import PRECISIONS
 from yolocl.util.limits import MAX_BATCH
 from yolocl.zoo.locating import locate
 from yolocl.zoo.manifest import DEFAULT_MODEL
+
+_MANY_PICTURES = 32  # fewer are done before another batch size is compiled
 
 
 def positive(text: str) -> int:
@@ -61,6 +65,7 @@ def add_model_options(
     parser: argparse.ArgumentParser,
     *,
     batch_sweep: bool = False,
+    automatic_batch: bool = False,
     several_devices: bool = False,
     from_source: bool = False,
 ) -> None:
@@ -73,6 +78,9 @@ def add_model_options(
     device.add_argument("--precision", choices=tuple(PRECISIONS), default="fp32", help="default: fp32")
     if batch_sweep:
         device.add_argument("--batch", metavar="N", type=batch_size, nargs="+", default=[1], help="the sizes to time")
+    elif automatic_batch:
+        batch_help = "images at once (default: 1, or for many pictures what suits the device)"
+        device.add_argument("--batch", metavar="N", type=batch_size, help=batch_help)
     else:
         device.add_argument("--batch", metavar="N", type=batch_size, default=1, help="images at once (default: 1)")
     device.add_argument("--resize", choices=("darknet", "opencv"), default="darknet", help="default: darknet")
@@ -87,6 +95,14 @@ def add_model_options(
 def locate_model(arguments: argparse.Namespace, *, need_weights: bool = True) -> ModelFiles:
     model = arguments.cfg or arguments.model
     return locate(model, arguments.weights, arguments.names, arguments.data, need_weights=need_weights)
+
+
+def job_batch(arguments: argparse.Namespace, sources: Sequence[Source]) -> int | None:
+    """--batch if it is given. Otherwise 1 for a few images, and for more None, which leaves it to the device."""
+    many = (
+        len(sources) >= _MANY_PICTURES or getattr(arguments, "tile", None) or any(source.is_video for source in sources)
+    )
+    return arguments.batch or (None if many else 1)
 
 
 def load_runner(files: ModelFiles, arguments: argparse.Namespace, batch: int | None = None) -> Runner:

@@ -2,56 +2,48 @@
 
 from __future__ import annotations
 
-import json
-import math
-import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-
-from tqdm import tqdm
+from contextlib import ExitStack
 
 from yolocl.cli.messages import printable
-from yolocl.errors import InputError
-from yolocl.outputs.logs import START, Log, Mark, starts_with
+from yolocl.outputs.records import JsonLines
+from yolocl.util.progress import print_line
 
 
 class Results:
-    """A command gives each result in both forms, and this passes on those that were asked for."""
+    """A command gives each result in both forms, and this passes on those that were asked for.
 
-    def __init__(self, json_target: str | None, keep: Mark = START) -> None:
-        check_json_target(json_target)
+    With `from_a_camera`, the JSON file is not touched until there is a record, and an earlier one is then moved aside.
+    """
+
+    def __init__(self, json_target: str | None, *, from_a_camera: bool = False) -> None:
         self._json_on_stdout = json_target == "-"
-        self.log = None if json_target in (None, "-") else Log(Path(json_target), keep)
+        self._json = None if json_target is None else JsonLines(json_target)
+        if self._json and not from_a_camera:
+            with ExitStack() as on_failure:
+                on_failure.callback(self._json.close)
+                self._json.open()
+                on_failure.pop_all()
 
     def __enter__(self) -> Results:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.log:
-            self.log.close()
+        if self._json:
+            self._json.close()
 
     def text(self, *lines: str) -> None:
         if not self._json_on_stdout:
-            _print("\n".join(map(printable, lines)))
+            print_text(*lines)
 
     def record(self, fields: Mapping[str, object]) -> None:
-        line = json.dumps(fields, allow_nan=False)
-        if self._json_on_stdout:
-            _print(line)
-        elif self.log:
-            self.log.append(f"{line}\n".encode())
+        if self._json:
+            self._json.add(fields)
 
 
-def check_json_target(target: str | None) -> None:
-    """Only earlier results are replaced, and so never an input: `detect --json a.jpg b.jpg` is an easy slip."""
-    if target not in (None, "-") and not starts_with(Path(target), b'{"'):
-        raise InputError(f"--json would overwrite {target}, which is not JSON Lines; give another name, or -")
-
-
-def rounded(value: float, digits: int) -> float | None:
-    """For JSON, which has no NaN or infinity."""
-    return round(float(value), digits) if math.isfinite(value) else None
+def print_text(*lines: str) -> None:
+    print_line("\n".join(map(printable, lines)))
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[object]], align: str, indent: str = "") -> list[str]:
@@ -77,8 +69,3 @@ def _columns(text: str) -> int:
         return len(text)
     spacing = (letter for letter in text if unicodedata.category(letter) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1 for letter in spacing)
-
-
-def _print(text: str) -> None:
-    tqdm.write(text + "\n", file=sys.stdout, end="")
-    sys.stdout.flush()

@@ -3,51 +3,80 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
+import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from yolocl.errors import InputError, YoloclWarning
 from yolocl.formats.model import ModelFiles
+from yolocl.outputs.records import RecordFile
+from yolocl.outputs.replacing import lock_for_writing
 from yolocl.outputs.resume import ResumeRecord
 from yolocl.outputs.saving import SaveOptions
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.sources import Source
 
-
-def log_file(target: str | None) -> Path | None:
-    """The file behind --json or --csv, unless it is a pipe or the like, in which there is no going back."""
-    if target in (None, "-") or (Path(target).exists() and not Path(target).is_file()):
-        return None
-    return Path(target).resolve()
+# These are recorded as None unless they are given, as in the records from before they existed.
+_LATER_FLAGS = ("agnostic", "start", "end", "blur", "clips", "audio", "no_labels")
 
 
+@contextmanager
 def resume_record(
-    arguments: argparse.Namespace, sources: Sequence[Source], files: ModelFiles, detector: Detector, wanted: SaveOptions
-) -> ResumeRecord | None:
+    arguments: argparse.Namespace,
+    sources: Sequence[Source],
+    files: ModelFiles,
+    detector: Detector,
+    saving: SaveOptions,
+    logs: Sequence[RecordFile],
+) -> Iterator[ResumeRecord | None]:
     """It lies with the results, so that both survive the machine. None if a run has no need of one."""
-    json_log, csv_log = log_file(arguments.json), log_file(arguments.csv)
-    logs = [log for log in (json_log, csv_log) if log]
+    paths = {log.flag: log.path.resolve() for log in logs if log.path and log.can_go_back}
     long_run = len(sources) > 1 or sources[0].is_video
-    if not arguments.resume and not (long_run and (logs or any(wanted))):
-        return None
-    runner = detector.runner
-    settings = {
+    if not arguments.resume and not (long_run and (paths or saving.saves_anything)):
+        yield None
+        return
+    first = next(iter(paths.values()), None)
+    path = first.with_name(f".{first.name}.resume") if first else arguments.out / ".resume"
+    lock = ExitStack() if first else lock_for_writing(path)  # a log's own lock covers the record beside it
+    if lock is None:
+        if arguments.resume:
+            raise InputError(f"--resume: another run is writing {arguments.out}; give another --out, or a --json file")
+        message = f"another run is writing {arguments.out}, so this one cannot be resumed"
+        warnings.warn(message, YoloclWarning, stacklevel=1)
+        yield None
+        return
+    settings = _settings(arguments, files, detector, saving) | {flag: flag in paths for flag in ("--json", "--csv")}
+    settings["--out"] = str(arguments.out.resolve()) if paths and saving.saves_anything else None
+    with lock:
+        yield ResumeRecord(path, settings, list(paths.values()))
+
+
+def _settings(
+    arguments: argparse.Namespace, files: ModelFiles, detector: Detector, saving: SaveOptions
+) -> dict[str, object]:
+    runner, options = detector.runner, detector.options
+    later = {f"--{name.replace('_', '-')}": getattr(arguments, name) or None for name in _LATER_FLAGS}
+    return {
         "model": [_checksum(files.cfg), files.weights and _checksum(files.weights)],
         "--names": zlib.crc32(ascii(list(runner.names)).encode()),
         "--size": runner.size,
         "--precision": runner.backend.precision.name,
+        "--calibration": arguments.calibration and _checksum(arguments.calibration),
         "--resize": arguments.resize,
-        **{f"--{name.replace('_', '-')}": value for name, value in dataclasses.asdict(detector.options).items()},
-        "--no-save": not wanted.copies,
-        "--txt": wanted.labels,
-        "--crops": wanted.crops,
-        "--out": str(arguments.out.resolve()) if logs and any(wanted) else None,
-        "--json": json_log is not None,
-        "--csv": csv_log is not None,
+        "--thresh": options.thresh,
+        "--nms": options.nms,
+        "--nms-kind": options.nms_kind,
+        "--letterbox": options.letterbox,
+        "--classes": detector.settings.classes,
+        "--tile": detector.tile,
+        "--no-save": not saving.copies,
+        "--txt": saving.labels,
+        "--crops": saving.crops,
+        **later,
+        "--stride": None if arguments.stride == 1 else arguments.stride,
     }
-    path = logs[0].with_name(f".{logs[0].name}.resume") if logs else arguments.out / ".resume"
-    return ResumeRecord(path, settings, logs)
 
 
 def _checksum(path: Path) -> int:

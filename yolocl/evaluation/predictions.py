@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
-from yolocl.errors import InputError
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.scores import Prediction
-from yolocl.media.images import Pixels, decode_image
-from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.detector import Detector
+from yolocl.pipeline.jobs import detect_sources
+from yolocl.pipeline.options import DetectOptions
+from yolocl.pipeline.pictures import End
 from yolocl.pipeline.runner import Runner
-from yolocl.pipeline.sources import OnError
+from yolocl.pipeline.sources import OnError, Source
 
 
 class Thresholds(NamedTuple):
@@ -28,17 +31,17 @@ def predict(
     runner: Runner, samples: Iterable[Sample], on_error: OnError, thresholds: Thresholds = DARKNET_MAP
 ) -> Iterator[Prediction]:
     """Each sample with its detections, lazily. An image that cannot be read goes to `on_error`, and is left out."""
-    channels = runner.network.input_shape.channels
     waiting: deque[Sample] = deque()
 
-    def frames() -> Iterator[Pixels]:
+    def sources() -> Iterator[Source]:
         for sample in samples:
-            try:
-                frame = decode_image(sample.source.read(), sample.source.label, channels)
-            except InputError as error:
-                on_error(error)
-            else:
-                waiting.append(sample)
-                yield frame
+            waiting.append(sample)
+            yield sample.source.as_image()
 
-    return ((waiting.popleft(), found) for found in Detector([runner], DetectOptions(*thresholds)).stream(frames()))
+    with closing(detect_sources(sources(), Detector([runner], DetectOptions(*thresholds)))) as events:
+        for event in events:
+            sample = waiting.popleft()
+            if not isinstance(event, End):
+                yield sample, replace(event[1], image=None)
+            elif event.error:
+                on_error(event.error)

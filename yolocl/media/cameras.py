@@ -8,15 +8,17 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from yolocl.errors import InputError, YoloclWarning
-from yolocl.media.capture import open_address, open_file, quiet_opencv
 from yolocl.media.images import Pixels
-from yolocl.media.video_reader import frame_count, frame_rate, timed_frames
+from yolocl.media.video_reader import VideoReader
+from yolocl.util.opencv import opencv
 from yolocl.util.passwords import hide_passwords
 
+_USUAL_RATE = 25.0  # for a camera that states none
 _STREAM = re.compile(r"(rtsps?|rtmps?|https?)://", re.IGNORECASE)
 
 
@@ -36,7 +38,8 @@ class Camera:
         self.rate = 0.0  # frames a second, once it is open
         self.ends = False  # whether it is a recording, whose end is no fault
         self._mode = mode
-        self._capture: Any = None
+        self._capture: Any = None  # OpenCV's, of a camera on this machine
+        self._reader: VideoReader | None = None
         self._location = _locate(address, self.label)
         self._local = isinstance(self._location, int) or (
             isinstance(self._location, Path) and self._location.is_char_device()
@@ -46,34 +49,35 @@ class Camera:
             warnings.warn(message, YoloclWarning, stacklevel=1)
 
     def open(self) -> None:
-        if isinstance(self._location, str):
-            self._capture = open_address(self._location, self.label)
-            self.ends = self._location.lower().startswith("http") and (frame_count(self._capture) or 0) > 1
-        elif isinstance(self._location, Path) and not self._local:
-            self._capture, self.ends = open_file(self._location, self.label), True
+        location = self._location
+        if isinstance(location, int) or (isinstance(location, Path) and self._local):
+            self._capture = _open_local(location, self.label, self._mode)
+            rate = self._capture.get(opencv().CAP_PROP_FPS)
+            self.rate = rate if 0 < rate <= 1000 else _USUAL_RATE
         else:
-            self._capture = _open_local(self._location, self.label, self._mode)
-        self.rate = frame_rate(self._capture)
+            self._reader = reader = VideoReader(location, self.label, live=True)
+            self.ends = isinstance(location, Path) or (location.startswith("http") and (reader.total or 0) > 1)
+            self.rate = float(reader.rate)
 
     def frames(self, stopped_within: Callable[[float], bool]) -> Iterator[Pixels]:
         """Until the source ends, drops or stalls. `stopped_within` waits for some seconds, unless told to stop."""
-        if self.ends and not isinstance(self._location, int):
-            start = time.monotonic()
-            for due, frame in timed_frames(self._capture, self._location, self.label):
-                if stopped_within(start + due - time.monotonic()):
-                    return
+        if self._reader is None:
+            while not stopped_within(0) and (frame := self._capture.read()[1]) is not None:
                 yield frame
-        else:
-            while not stopped_within(0):
-                ok, frame = self._capture.read()
-                if not ok:
+            return
+        start = time.monotonic()
+        with suppress(*() if self.ends else (InputError,)):  # a stream that drops is not a damaged video
+            for decoded in self._reader.frames():
+                if stopped_within(start + decoded.position.time - time.monotonic() if self.ends else 0):
                     return
-                yield frame
+                yield decoded.pixels()
 
     def close(self) -> None:
         if self._capture is not None:
             self._capture.release()
-            self._capture = None
+        if self._reader is not None:
+            self._reader.close()
+        self._capture = self._reader = None
 
 
 def _locate(address: str, label: str) -> int | Path | str:
@@ -96,7 +100,8 @@ def _locate(address: str, label: str) -> int | Path | str:
 
 
 def _open_local(location: int | Path, label: str, mode: Mode) -> Any:
-    cv2 = quiet_opencv()
+    cv2 = opencv()
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # it has moved between versions
     capture = cv2.VideoCapture(location) if isinstance(location, int) else cv2.VideoCapture(str(location), cv2.CAP_V4L2)
     mjpg = cv2.VideoWriter.fourcc(*"MJPG")
     if mode.mjpg:  # first, since the format limits the sizes and rates

@@ -6,7 +6,7 @@ import functools
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,18 @@ from numpy.typing import NDArray
 from yolocl.errors import YoloclWarning
 from yolocl.media.images import Pixels, as_frame
 from yolocl.media.lettering import ASCII_FONT, Font, font_for
+from yolocl.util.opencv import opencv
 
 Colour = tuple[int, int, int]  # blue, green, red
+
+_Area = tuple[int, int, int, int]  # left, top, right, bottom
 
 # In RGB. The count is prime, so that classes a round number apart get different colours.
 _PALETTE = (
     *("2f80ed", "ff5a5f", "ffc531", "1fc98b", "a259ff", "ff8a1f", "16c6e0", "f24fb0", "a8dc2c", "5b5bf0"),
     *("d62839", "0b9488", "ffa6c9", "c77d2e", "8fd3ff", "c026d3", "f7ef45", "3d9b35", "c3a6ff"),
 )
+_BLUR_CELLS, _SMALLEST_CELL = 4, 16  # the most across a box, and in pixels
 _LONGEST_NAME = 60  # letters
 _MOST_LABELS = 500  # about as many as cover a whole picture
 
@@ -44,25 +48,40 @@ def class_colour(class_id: int) -> Colour:
     return blue, green, red
 
 
-def draw_detections(frame: Pixels, found: LabelledBoxes, tile: tuple[int, int] | None = None) -> Pixels:
-    """A BGR copy of the frame with the boxes on it. Labels stay inside the picture and never cover one another.
+class DrawingStyle(NamedTuple):
+    labels: bool = True
+    blur: bool = False  # makes what is in each box unrecognisable
+    tile: tuple[int, int] | None = None  # lines and letters grow with the picture, but not far past a tile's size
 
-    Lines and letters grow with the frame, but not far past the size of a `tile`, or they would hide what it found.
-    """
+
+PLAIN = DrawingStyle()
+
+
+def draw_detections(frame: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN) -> Pixels:
+    """A BGR copy of the frame with the boxes on it."""
     canvas = as_frame(frame, 3).copy()
+    draw_on(canvas, found, style)
+    return canvas
+
+
+def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN) -> None:
+    """In place. Labels stay inside the picture and never cover one another."""
+    if not found.names:
+        return
     height, width = canvas.shape[:2]
-    scale = math.sqrt(min(width * height, 2 * math.prod(tile)) if tile else width * height)
+    scale = math.sqrt(min(width * height, 2 * math.prod(style.tile)) if style.tile else width * height)
     line, label_height = max(1, round(scale / 300)), max(16, round(scale / 30))
-    boxes = np.nan_to_num(found.xyxy).clip(0, [width, height, width, height]).round().astype(int).tolist()
+    boxes = np.fmin(np.fmax(found.xyxy, 0), [width, height, width, height]).round().astype(int).tolist()
     rows = list(zip(boxes, found.class_id.tolist(), found.names, found.confidence.tolist(), strict=True))
+    for box in boxes if style.blur else ():
+        _blur(canvas, box)
     for box, class_id, _, _ in reversed(rows):  # the most confident on top
         _draw_outline(canvas, box, line, class_colour(class_id))
-    taken = np.zeros((height, width), bool)
-    for box, class_id, name, confidence in rows[:_MOST_LABELS]:  # the most confident choose their places first
+    taken: list[_Area] = []
+    for box, class_id, name, confidence in rows[: _MOST_LABELS * style.labels]:  # the most confident choose first
         label = _label(name, f"{confidence:.0%}", class_id, label_height, width)
         if label is not None:
             _place_label(canvas, taken, label, box)
-    return canvas
 
 
 def with_status_bar(picture: Pixels, text: str) -> Pixels:
@@ -75,13 +94,26 @@ def with_status_bar(picture: Pixels, text: str) -> Pixels:
     return np.vstack([picture, bar.clip(24, None)])
 
 
-def _draw_outline(canvas: Pixels, box: list[int], line: int, colour: Colour) -> None:
+def _blur(canvas: Pixels, box: list[int]) -> None:
+    """Only the means of a few cells are left, so unlike a Gaussian blur it cannot be undone."""
     left, top, right, bottom = box
-    inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
-    inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = colour
+    inside, cv2 = canvas[top:bottom, left:right], opencv()
+    if inside.size:
+        cells = tuple(min(_BLUR_CELLS, -(-side // _SMALLEST_CELL)) for side in (right - left, bottom - top))
+        inside[:] = cv2.resize(cv2.resize(inside, cells, interpolation=cv2.INTER_AREA), (right - left, bottom - top))
 
 
-@functools.lru_cache(maxsize=128)
+def _draw_outline(canvas: Pixels, box: list[int], line: int, colour: Colour) -> None:
+    """As nested rectangles, which are one call and so give up Python's lock only once."""
+    left, top, right, bottom = box[0], box[1], max(box[2] - 1, box[0]), max(box[3] - 1, box[1])
+    insets = range(min(line, min(right - left, bottom - top) // 2 + 1))
+    rings = [
+        ((left + i, top + i), (right - i, top + i), (right - i, bottom - i), (left + i, bottom - i)) for i in insets
+    ]
+    opencv().polylines(canvas, list(np.array(rings, np.int32)), True, colour)
+
+
+@functools.lru_cache(maxsize=512)
 def _label(name: str, score: str, class_id: int, height: int, max_width: int) -> Pixels | None:
     """The label's pixels, with the name shortened until it fits; None if nothing does."""
     name, font = _drawable(name, class_id)
@@ -94,11 +126,15 @@ def _label(name: str, score: str, class_id: int, height: int, max_width: int) ->
             break
     else:
         return None
-    blue, green, red = colour = class_colour(class_id)
+    return _shades(class_colour(class_id)).take(mask, axis=0)
+
+
+@functools.cache
+def _shades(colour: Colour) -> Pixels:
+    """For each coverage of a letter, the label's colour there."""
+    blue, green, red = colour
     ink = 16 if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else 255
-    coverage = mask[:, :, np.newaxis] / 255
-    label: Pixels = (coverage * ink + (1 - coverage) * colour).round().astype(np.uint8)
-    return label
+    return np.linspace(colour, (ink, ink, ink), 256).round().astype(np.uint8)
 
 
 def _drawable(name: str, class_id: int) -> tuple[str, Font]:
@@ -113,13 +149,18 @@ def _drawable(name: str, class_id: int) -> tuple[str, Font]:
     return _drawable(f"class {class_id}", class_id)
 
 
-def _place_label(canvas: Pixels, taken: NDArray[np.bool_], label: Pixels, box: list[int]) -> None:
+def _place_label(canvas: Pixels, taken: list[_Area], label: Pixels, box: list[int]) -> None:
     height, width = label.shape[:2]
     for x, y in _places(box, width, height):
         x = max(0, min(x, canvas.shape[1] - width))
-        area = np.s_[y : y + height, x : x + width]
-        if 0 <= y <= canvas.shape[0] - height and not taken[area].any():
-            canvas[area], taken[area] = label, True
+        right, bottom = x + width, y + height
+        if (
+            y >= 0
+            and bottom <= canvas.shape[0]
+            and not any(y < d and b < bottom and x < c and a < right for a, b, c, d in taken)
+        ):
+            canvas[y:bottom, x:right] = label
+            taken.append((x, y, right, bottom))
             return
 
 

@@ -1,34 +1,49 @@
 """An image file's format and size, from its first bytes.
 
 OpenCV tells the size only after it has allocated and decoded the pixels, which is too late to refuse a huge image.
+Pillow reads the headers, except those of JPEG and PNG. It would parse their metadata too, under Python's lock, and
+refuse or warn of faults there that do not matter to OpenCV.
 """
 
 from __future__ import annotations
 
+import io
 import re
 import struct
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
 
 SIGNATURE_BYTES = 32
+JPEG_END = b"\xff\xd9"
 
 
 class Header(NamedTuple):
     width: int
     height: int
     white: int | None = None  # the value of full brightness, where OpenCV would not scale by it
-    scan_end: int | None = None  # where the pixels of a JPEG with a single scan end
+    scan_start: int | None = None  # where the pixels of a JPEG with a single scan begin
+    for_opencv: bool = True  # false if OpenCV would misread it
+    oddity: str = ""  # why it may be unreadable although it is whole
 
 
 class Format(NamedTuple):
     name: str
     signature: bytes  # a regular expression
     suffixes: tuple[str, ...]
-    read_header: Callable[[bytes], Header]  # raises struct.error or ValueError if the file is cut short or damaged
+    read_header: Callable[[bytes], Header]  # raises if the file is cut short or damaged
+    plugin: str = ""  # Pillow's class, for the files that OpenCV cannot decode
 
 
 def find_format(data: bytes) -> Format | None:
     return next((format_ for format_ in FORMATS if re.match(format_.signature, data, re.DOTALL)), None)
+
+
+def open_with_pillow(plugin: str, data: bytes) -> Any:
+    """`Image.open` would also apply Pillow's limit on pixels, which is lower than ours and belongs to the caller."""
+    module, _, name = plugin.rpartition(".")
+    return getattr(import_module(module), name)(io.BytesIO(data))
 
 
 def describe_other(data: bytes) -> str | None:
@@ -39,7 +54,6 @@ def describe_other(data: bytes) -> str | None:
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")  # those that are followed by a length
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_BASELINE, _JPEG_SCAN = 0xC0, 0xDA
-_JPEG_END = b"\xff\xd9"
 
 
 def _jpeg(data: bytes) -> Header:
@@ -51,9 +65,9 @@ def _jpeg(data: bytes) -> Header:
             frame = (kind, *struct.unpack_from(">HHB", data, start + 3))
         if kind == _JPEG_SCAN and frame:
             coding, height, width, components = frame
-            end = data.index(_JPEG_END, start)
+            data.rindex(JPEG_END, start)
             single_scan = coding == _JPEG_BASELINE and struct.unpack_from("B", data, start + 2)[0] == components
-            return Header(width, height, scan_end=end if single_scan else None)
+            return Header(width, height, scan_start=start if single_scan else None)
         position = start + struct.unpack_from(">H", data, start)[0]
     raise ValueError("no frame, or no scan")
 
@@ -63,82 +77,84 @@ def _png(data: bytes) -> Header:
     return Header(*struct.unpack_from(">II", data, 16))
 
 
-def _gif(data: bytes) -> Header:
-    return Header(*struct.unpack_from("<HH", data, 6))
-
-
-def _bmp(data: bytes) -> Header:
-    os2 = struct.unpack_from("<I", data, 14)[0] == 12
-    width, height = struct.unpack_from("<HH" if os2 else "<ii", data, 18)
-    return Header(width, abs(height))
+def _by_pillow(plugin: str, data: bytes, *, for_opencv: bool = True) -> Header:
+    width, height = open_with_pillow(plugin, data).size
+    return Header(width, height, for_opencv=for_opencv)
 
 
 def _webp(data: bytes) -> Header:
-    if data[12:16] == b"VP8X":
-        return Header(int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1)
-    if data[12:16] == b"VP8L":
-        (bits,) = struct.unpack_from("<I", data, 21)
-        return Header((bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1)
-    width, height = struct.unpack_from("<HH", data, 26)
-    return Header(width & 0x3FFF, height & 0x3FFF)
-
-
-_TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
-_TIFF_INTEGERS = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i", 16: "Q"}
+    """OpenCV does not turn it upright if its EXIF has the prefix that a JPEG's has."""
+    picture = open_with_pillow(_WEBP, data)
+    return Header(picture.width, picture.height, for_opencv=not picture.info.get("exif", b"").startswith(b"Exif\0\0"))
 
 
 def _tiff(data: bytes) -> Header:
-    order = "<" if data.startswith(b"II") else ">"
+    """From its tags alone, since OpenCV reads some kinds of sample that Pillow cannot open."""
+    from PIL import TiffImagePlugin as tiff
 
-    def number(code: str, position: int) -> int:
-        return int(struct.unpack_from(order + code, data, min(position, len(data)))[0])
-
-    word, count_code = ("Q", "Q") if number("H", 2) == 43 else ("I", "H")  # BigTIFF has wider fields
-    word_size = struct.calcsize(order + word)
-    directory = number(word, word_size)
-    sizes: dict[int, int] = {}
-    for index in range(min(number(count_code, directory), 0xFFFF)):
-        entry = directory + struct.calcsize(order + count_code) + index * (4 + 2 * word_size)
-        tag, code = number("H", entry), _TIFF_INTEGERS.get(number("H", entry + 2))
-        if code and tag in (_TIFF_WIDTH, _TIFF_HEIGHT):
-            sizes.setdefault(tag, number(code, entry + 4 + word_size))
-        if len(sizes) == 2:
-            return Header(sizes[_TIFF_WIDTH], sizes[_TIFF_HEIGHT])
-    raise ValueError("no size")
-
-
-def _jpeg_2000(data: bytes) -> Header:
-    right, bottom, left, top = struct.unpack_from(">IIII", data, data.index(b"\xff\x4f\xff\x51") + 8)
-    return Header(right - left, bottom - top)
+    file = io.BytesIO(data)
+    tags = tiff.ImageFileDirectory_v2(data[: 16 if b"+" in data[2:4] else 8])
+    file.seek(min(tags.next, len(data)))
+    tags.load(file)
+    compression, bands = tags.get(tiff.COMPRESSION, 1), tags.get(tiff.SAMPLESPERPIXEL, 1)
+    bits = max(tags.get(tiff.BITSPERSAMPLE, (1,)))
+    oddity = ""
+    if bits > 16:
+        oddity = "has samples of over 16 bits"
+    elif bands > 4:
+        oddity = f"has {bands} bands"
+    elif compression not in _TIFF_COMPRESSIONS_OF_OPENCV:
+        oddity = f"is compressed with {_TIFF_COMPRESSIONS.get(compression, f'method {compression}')}"
+    elif bits not in (1, 8, 16):
+        oddity = f"has samples of {bits} bits"
+    size = int(tags[tiff.IMAGEWIDTH]), int(tags[tiff.IMAGELENGTH])
+    return Header(*size, for_opencv=compression in _TIFF_COMPRESSIONS_OF_OPENCV, oddity=oddity)
 
 
 def _netpbm(data: bytes) -> Header:
-    fields = re.sub(rb"#[^\r\n]*", b" ", data[:4096]).split()
-    kind, width, height = fields[:3]
-    if kind in (b"P1", b"P4"):
-        return Header(int(width), int(height))
-    (white,) = map(int, fields[3:4])
-    if white < 1:
-        raise ValueError("no range")
-    scaled_by_opencv = white in (255, 65535) or (white < 255 and kind in (b"P2", b"P3"))
-    return Header(int(width), int(height), None if scaled_by_opencv else white)
+    picture = open_with_pillow("PIL.PpmImagePlugin.PpmImageFile", data)
+    decoder, _, _, settings = picture.tile[0]
+    white = settings[-1] if decoder != "raw" and picture.mode != "1" else 255
+    scaled_by_opencv = white in (255, 65535) or (white < 255 and decoder == "ppm_plain")
+    return Header(picture.width, picture.height, None if scaled_by_opencv else white)
 
+
+def _read_by_pillow(name: str, signature: bytes, suffixes: tuple[str, ...], plugin: str, *, for_opencv: bool) -> Format:
+    return Format(name, signature, suffixes, partial(_by_pillow, plugin, for_opencv=for_opencv), plugin)
+
+
+_WEBP = "PIL.WebPImagePlugin.WebPImageFile"
+_TIFF_COMPRESSIONS_OF_OPENCV = (1, 2, 3, 4, 5, 6, 7, 8, 32766, 32771, 32773, 32809, 32946, 34676, 34677)
+_TIFF_COMPRESSIONS = {
+    **dict.fromkeys((33003, 33004, 33005, 34712), "JPEG 2000"),
+    **{34887: "LERC", 34925: "LZMA", 50000: "ZSTD", 50001: "WebP", 50002: "JPEG XL", 52546: "JPEG XL"},
+}
 
 FORMATS = (
     Format("JPEG", rb"\xff\xd8\xff", (".jpg", ".jpeg", ".jpe", ".jfif"), _jpeg),
     Format("PNG", rb"\x89PNG\r\n\x1a\n", (".png",), _png),
-    Format("WebP", rb"RIFF....WEBP", (".webp",), _webp),
-    Format("TIFF", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), _tiff),
-    Format("BMP", rb"BM.{12}.\0\0\0", (".bmp",), _bmp),
-    Format("GIF", rb"GIF8[79]a", (".gif",), _gif),
-    Format("JPEG 2000", rb"\0\0\0\x0cjP  ", (".jp2",), _jpeg_2000),
+    Format("WebP", rb"RIFF....WEBP", (".webp",), _webp, _WEBP),
+    Format("TIFF", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), _tiff, "PIL.TiffImagePlugin.TiffImageFile"),
+    _read_by_pillow("BMP", rb"BM.{12}.\0\0\0", (".bmp",), "PIL.BmpImagePlugin.BmpImageFile", for_opencv=True),
+    _read_by_pillow("GIF", rb"GIF8[79]a", (".gif",), "PIL.GifImagePlugin.GifImageFile", for_opencv=True),
+    _read_by_pillow(
+        "JPEG 2000", rb"\0\0\0\x0cjP  ", (".jp2",), "PIL.Jpeg2KImagePlugin.Jpeg2KImageFile", for_opencv=True
+    ),
     Format("Netpbm", rb"P[1-6]\s", (".ppm", ".pgm", ".pbm", ".pnm"), _netpbm),
+    _read_by_pillow(
+        "AVIF", rb"....ftyp(m[is]f1.{4,16})?avi[fs]", (".avif",), "PIL.AvifImagePlugin.AvifImageFile", for_opencv=False
+    ),
+    _read_by_pillow(
+        "HEIC", rb"....ftyp(hei|hev|m[is]f1)", (".heic", ".heif", ".hif"), "pi_heif.HeifImageFile", for_opencv=False
+    ),
 )
 IMAGE_SUFFIXES = frozenset(suffix for format_ in FORMATS for suffix in format_.suffixes)
 
 _OTHERS = (
-    (rb"....ftyp(hei|hev|mif1|msf1|avi[fs])", "a HEIC or AVIF image; convert it to JPEG or PNG"),
-    (rb"....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3", "a video, not an image"),
+    (
+        rb"....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3",
+        "a video, not an image; it needs `yolocl detect`, or predict in Python",
+    ),
     (rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", "an HTML page, not an image"),
     (rb"version https://git-lfs", "a Git LFS pointer, not an image; run `git lfs pull`"),
     (rb"%PDF", "a PDF document, not an image"),

@@ -3,31 +3,44 @@
 from __future__ import annotations
 
 import os
-import struct
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.errors import InputError
-from yolocl.media.headers import FORMATS, SIGNATURE_BYTES, Format, Header, describe_other, find_format
+from yolocl.media.headers import (
+    FORMATS,
+    JPEG_END,
+    SIGNATURE_BYTES,
+    Format,
+    Header,
+    describe_other,
+    find_format,
+    open_with_pillow,
+)
 from yolocl.util.limits import IMAGE_CHANNELS, MAX_PIXELS
 from yolocl.util.opencv import opencv
 from yolocl.util.passwords import hide_passwords
 
+if TYPE_CHECKING:
+    import PIL.Image
+
 Pixels = NDArray[np.uint8]
-ImageLike = str | os.PathLike[str] | NDArray[Any]
+ImageLike: TypeAlias = "str | os.PathLike[str] | NDArray[Any] | bytes | BinaryIO | PIL.Image.Image"
 
 MAX_FILE_BYTES = 2**31 - 1  # the most that OpenCV decodes from memory
 MAX_FILE_SIDE = 1_000_000  # likewise, for libpng; OpenCV's own limit is a little higher
 
 _JPEG_MAX_SIDE = 65_500
-_JPEG_QUALITY = 92
+_JPEG_QUALITY = 92  # outputs/replacing.py knows yolocl's copies by it
+_FOLDER = "is a folder, not an image; it needs `yolocl detect`, or predict in Python"
 
 
 def as_frame(image: ImageLike, channels: int) -> Pixels:
-    """A path or an array as a frame with 1, 3 or 4 channels. An array that is already right is not copied."""
+    """An image of any kind as a frame with 1, 3 or 4 channels. An array that is already right is not copied."""
     if channels not in IMAGE_CHANNELS:
         raise InputError(f"the model takes {channels} channels, and images have 1, 3 or 4; use detect_tensor")
     if isinstance(image, np.ndarray):
@@ -35,9 +48,34 @@ def as_frame(image: ImageLike, channels: int) -> Pixels:
     if isinstance(image, str | os.PathLike):
         path = Path(image)
         if isinstance(image, str) and "://" in image and not os.path.exists(path):
-            raise InputError(f"{hide_passwords(image)}: this is an address, not a file; download the image first")
+            raise InputError(f"{hide_passwords(image)}: this is an address, not a file. Use predict.")
+        if isinstance(image, str) and any(wildcard in image for wildcard in "*?") and not os.path.exists(path):
+            raise InputError(f"{image}: this is a pattern, not a file. Use predict.")
         return decode_image(read_image_file(path), str(path), channels)
-    raise InputError(f"an image must be a path or a uint8 BGR array, not {type(image).__name__}")
+    if _is_pil_image(image):
+        return _convert_array(_from_pillow(image), channels)
+    data = image.read() if hasattr(image, "read") else image
+    if isinstance(data, bytes | bytearray | memoryview):
+        return decode_image(bytes(data), str(getattr(image, "name", "the image's bytes")), channels)
+    if isinstance(data, str):
+        raise InputError('an image file must be opened in binary mode, with "rb"')
+    ways = {"list": "For several images, use detect_batch.", "tuple": "For several images, use detect_batch."}
+    ways |= {"generator": "For a stream of images, use detect_stream.", "int": "For a camera, use predict."}
+    ways |= {"Tensor": "For a network's input, give its NumPy array to detect_tensor.", "NoneType": "Was it read?"}
+    kind = type(image).__name__
+    forms = "a path or a uint8 BGR array, a PIL image, a file's bytes or an open file"
+    raise InputError(f"an image must be {forms}, not {kind}. {ways.get(kind, '')}".strip())
+
+
+def is_one_image(value: object) -> bool:
+    """Rather than several, although most kinds of image can be iterated over too."""
+    if isinstance(value, np.ndarray):
+        return bool(value.dtype != object and value.ndim != 4)
+    return (
+        isinstance(value, str | bytes | bytearray | memoryview | os.PathLike)
+        or hasattr(value, "read")
+        or _is_pil_image(value)
+    )
 
 
 def read_image_file(path: Path) -> bytes:
@@ -52,7 +90,7 @@ def read_image_file(path: Path) -> bytes:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"{path}: {'is a folder, not an image' if os.path.isdir(path) else error.strerror}") from error
+        raise InputError(f"{path}: {_FOLDER if os.path.isdir(path) else error.strerror}") from error
     except ValueError as error:
         raise InputError(f"{str(path)!r} is not a possible file name") from error
 
@@ -65,15 +103,24 @@ def decode_image(data: bytes, source: str, channels: int) -> Pixels:
     damaged = f"{source}: the {format_.name} file is cut short or damaged"
     try:
         header = format_.read_header(data)
-    except (struct.error, ValueError) as error:
-        raise InputError(damaged) from error
+    except ModuleNotFoundError as error:
+        raise InputError(f'{source}: HEIC needs an extra: in yolocl\'s folder, run `pip install ".[heic]"`') from error
+    except Exception as error:  # Pillow has no one type for a bad file
+        raise InputError(f"{source}: {error}" if _is_too_large_for_pillow(error) else damaged) from error
     _check_size(header.width, header.height, source)
     if max(header.width, header.height) > MAX_FILE_SIDE:
         raise InputError(f"{source}: {header.width}x{header.height} has a side over the limit of {MAX_FILE_SIDE:,}")
-    pixels = _decode_pixels(data, header, channels)
-    if pixels is None or _is_filled_with_grey(pixels, data, header, channels):
-        raise InputError(damaged + (", or has samples of over 16 bits" if format_.name == "TIFF" else ""))
-    return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], channels))
+    pixels = _decode_pixels(data, header, channels) if header.for_opencv else None
+    if pixels is not None and not _is_filled_with_grey(pixels, data, header, channels):
+        return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], channels))
+    if not format_.plugin:
+        raise InputError(damaged)
+    try:
+        return _convert_array(_from_pillow(open_with_pillow(format_.plugin, data)), channels)
+    except Exception as error:
+        unreadable = f"{source}: the {format_.name} file {header.oddity}, and cannot be read; convert it to PNG"
+        cause = f"{source}: {error}" if _is_too_large_for_pillow(error) else unreadable if header.oddity else damaged
+        raise InputError(cause) from error
 
 
 def encode_image(frame: Pixels, suffix: str) -> bytes:
@@ -104,6 +151,34 @@ def _identify(data: bytes, source: str) -> Format:
     if other := describe_other(data):
         raise InputError(f"{source}: this is {other}")
     raise InputError(f"{source}: not an image in a known format ({', '.join(format_.name for format_ in FORMATS)})")
+
+
+def _is_too_large_for_pillow(error: BaseException) -> bool:
+    from PIL.Image import DecompressionBombError
+
+    return isinstance(error.__cause__ or error, DecompressionBombError)
+
+
+def _is_pil_image(value: object) -> bool:
+    return "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image)
+
+
+def _from_pillow(picture: Any) -> NDArray[Any]:
+    """Upright, as BGR, BGRA or grey."""
+    from PIL import Image, ImageOps
+
+    _check_size(picture.width, picture.height, "the PIL image")
+    if picture.mode in ("F", "I"):
+        raise InputError(f"a PIL image must have 8 or 16 bits, not the mode {picture.mode}")
+    try:
+        upright = ImageOps.exif_transpose(picture)
+        if upright.mode.startswith("I;16"):
+            return np.asarray(np.asarray(upright) >> 8, np.uint8)
+        if upright.has_transparency_data:
+            return np.asarray(upright.convert("RGBA"))[:, :, [2, 1, 0, 3]]
+        return np.asarray(upright.convert("RGB"))[:, :, ::-1]
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"the PIL image cannot be read: {error}") from error
 
 
 def _check_size(width: int, height: int, source: str) -> None:
@@ -137,11 +212,11 @@ def _with_alpha(data: bytes, colour: Pixels) -> Pixels:
 
 def _is_filled_with_grey(pixels: Pixels, data: bytes, header: Header, channels: int) -> bool:
     """Whether a JPEG's end marker came too early, after which libjpeg makes the rest of the picture grey."""
-    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]].reshape(4, -1)  # EXIF may have moved the last one
-    if header.scan_end is None or not (corners == 128).all(axis=1).any():
+    corners = [pixels[y, x].reshape(-1).tolist() for y in (0, -1) for x in (0, -1)]  # EXIF may have moved the last one
+    if header.scan_start is None or [128] * channels not in corners:
         return False
     # A whole picture never needs the marker, so it decodes alike with filler there.
-    again = _decode_pixels(data[: header.scan_end] + bytes(32), header, channels)
+    again = _decode_pixels(data[: data.index(JPEG_END, header.scan_start)] + bytes(32), header, channels)
     return again is None or not np.array_equal(again, pixels)
 
 
@@ -152,7 +227,9 @@ def _convert_array(array: NDArray[Any], channels: int) -> Pixels:
     if array.ndim == 2:
         array = array[:, :, np.newaxis]
     if array.ndim != 3 or array.shape[2] not in IMAGE_CHANNELS:
-        raise InputError(f"an image array must be [H, W] or [H, W, C] with 1, 3 or 4 channels, not {list(array.shape)}")
+        hint = ". For several images, use detect_batch." if array.ndim == 4 else ""
+        shapes = "[H, W] or [H, W, C] with 1, 3 or 4 channels"
+        raise InputError(f"an image array must be {shapes}, not {list(array.shape)}{hint}")
     height, width, given = array.shape
     _check_size(width, height, "the image array")
     array = np.ascontiguousarray(array)

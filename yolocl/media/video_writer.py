@@ -1,149 +1,116 @@
-"""Writes a video: H.264 through the ffmpeg program if there is one, and otherwise MPEG-4 through OpenCV."""
+"""Writes H.264 that browsers play."""
 
 from __future__ import annotations
 
-import functools
-import os
-import shutil
-import subprocess
-import tempfile
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
-from io import FileIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from yolocl.errors import YoloclError
-from yolocl.media.capture import open_file, quiet_opencv
-from yolocl.media.images import Pixels, scale_frame
-from yolocl.media.video_reader import frame_count
+from yolocl.media.containers import file_url, pyav
+from yolocl.media.images import Pixels
+from yolocl.media.sound import SoundSource, SoundTrack
+from yolocl.util.opencv import opencv
+from yolocl.util.resources import usable_cores
 
 SUFFIXES = (".mp4", ".mkv", ".avi")
 
-Size = tuple[int, int]
+_QUALITY = {"preset": "veryfast", "crf": "23"}
+_BT_601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion gives
+_CLOCK = Fraction(1, 90_000)  # of frames that keep their own times
+_FRAGMENTED = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "frag_duration": "250000"}
+
+
+def encoder_frame(pixels: Pixels) -> Any:
+    """A picture as the encoder takes it, which any thread may prepare. An odd side grows by a pixel, for players."""
+    cv2, (height, width) = opencv(), pixels.shape[:2]
+    if width % 2 or height % 2:
+        pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+    return pyav().VideoFrame.from_numpy_buffer(cv2.cvtColor(pixels, cv2.COLOR_BGR2YUV_I420), "yuv420p")
 
 
 class VideoWriter:
-    """The first frame sets the size. A `live` video is playable at every moment, and not only once it is closed."""
+    """The first frame sets the size. A `live` video is playable at every moment, and not only once it is closed.
 
-    def __init__(self, path: Path, rate: float, *, live: bool, label: str | None = None) -> None:
-        self._path, self._rate, self._live, self._label = path, rate, live, label or str(path)
-        self._encoder: _Ffmpeg | _OpenCv | None = None
-        self._size: Size | None = None
+    Frames come at `rate`, or with `sound` at their own times.
+    """
 
-    def write(self, frame: Pixels) -> None:
-        width, height = self._size = self._size or (frame.shape[1], frame.shape[0])
-        if frame.shape[:2] != (height, width):
-            frame = scale_frame(frame, width, height)
-        if width % 2 or height % 2:  # players need even sides
-            frame = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+    def __init__(
+        self,
+        path: Path,
+        rate: Fraction | float,
+        *,
+        live: bool,
+        label: str | None = None,
+        pixel_aspect: Fraction = Fraction(1),
+        sound: SoundSource | None = None,
+    ) -> None:
+        self._path, self._live, self._label = path, live, label or str(path)
+        self._rate, self._pixel_aspect, self._sound_source = (
+            Fraction(rate).limit_denominator(100_000),
+            pixel_aspect,
+            sound,
+        )
+        self._open = ExitStack()
+        self._container: Any = None
+        self._stream: Any = None
+        self._sound: SoundTrack | None = None
+        self._stamp = -1
+
+    def write(self, frame: Pixels | Any, time: float = 0.0) -> None:
+        """`frame` is BGR, or from `encoder_frame`. `time` is on the clock of the sound's source."""
+        frame = encoder_frame(frame) if isinstance(frame, np.ndarray) else frame
+        with self._failures():
+            if self._stream is None:
+                self._start(frame.width, frame.height)
+            codec = self._stream.codec_context
+            if self._sound:
+                self._sound.write_until(time - self._sound.origin)
+            self._stamp = max(self._stamp + 1, round((time - self._sound.origin) / _CLOCK) if self._sound else 0)
+            frame.pts, frame.time_base = self._stamp, codec.time_base
+            frame.duration = round(1 / self._rate / codec.time_base)
+            self._container.mux(self._stream.encode(frame))  # it scales a frame of another size
+
+    def close(self, *, with_remaining_sound: bool = False) -> None:
+        """The sound ends with the last frame, unless all of it is wanted."""
+        stream, self._stream = self._stream, None
+        with self._failures(), self._open:
+            if stream is not None:
+                self._container.mux(stream.encode(None))
+                if self._sound:
+                    self._sound.write_until(
+                        math.inf if with_remaining_sound else float(self._stamp * _CLOCK + 1 / self._rate)
+                    )
+
+    def _start(self, width: int, height: int) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        options, settings = {}, dict(_QUALITY)
+        if self._live:
+            options = {"flush_packets": "1"} | (_FRAGMENTED if self._path.suffix.lower() == ".mp4" else {})
+            settings |= {"tune": "zerolatency", "g": str(max(1, round(self._rate)))}
+        self._container = self._open.enter_context(pyav().open(file_url(self._path), "w", container_options=options))
+        stream = self._container.add_stream("libx264", self._rate, settings, width=width, height=height)
+        codec = stream.codec_context
+        codec.time_base = _CLOCK if self._sound_source else 1 / self._rate
+        codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT_601, _LIMITED_RANGE
+        codec.sample_aspect_ratio = self._pixel_aspect
+        codec.thread_type = "SLICE" if self._live else "FRAME"
+        codec.thread_count = min(usable_cores(), 4) if self._live else usable_cores() * 3 // 2  # as x264 would choose
+        if self._sound_source:
+            self._sound = self._open.enter_context(closing(SoundTrack(self._sound_source, self._container)))
+        self._stream = stream
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
         try:
-            if self._encoder is None:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                self._path.write_bytes(b"")  # fails with a better reason than an encoder would give
-                encoder = _Ffmpeg if ffmpeg_program() else _OpenCv
-                self._encoder = encoder(self._path, (frame.shape[1], frame.shape[0]), self._rate, self._live)
-            self._encoder.write(frame)
-        except OSError as error:
-            self.close()  # the encoder may know more
-            raise self._failure(error) from error
-
-    def close(self) -> None:
-        encoder, self._encoder = self._encoder, None
-        try:
-            if encoder:
-                encoder.close()
-        except OSError as error:
-            raise self._failure(error) from error
-
-    def _failure(self, error: OSError) -> YoloclError:
-        return YoloclError(f"cannot save {self._label}: {error.strerror or error}")
-
-
-@functools.cache
-def ffmpeg_program() -> str | None:
-    """The one on PATH, if it can make H.264."""
-    if program := shutil.which("ffmpeg"):
-        with suppress(OSError, subprocess.SubprocessError):
-            listing = subprocess.run([program, "-encoders"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
-            return program if b" libx264 " in listing.stdout else None
-    return None
-
-
-class _Ffmpeg:
-    def __init__(self, path: Path, size: Size, rate: float, live: bool) -> None:
-        options = f"-v error -xerror -y -f rawvideo -pix_fmt bgr24 -s {size[0]}x{size[1]} "
-        options += f"-r {Fraction(rate).limit_denominator(1001)} -i - "
-        options += "-c:v libx264 -preset veryfast -crf 21 -pix_fmt yuv420p -colorspace smpte170m "
-        if live:
-            options += f"-tune zerolatency -g {max(1, round(rate))} -flush_packets 1 "
-        if live and path.suffix.lower() == ".mp4":
-            options += "-movflags frag_keyframe+empty_moov+default_base_moof -frag_duration 250000"
-        command = [str(ffmpeg_program()), *options.split(), f"file:{path.absolute()}"]
-        # In a session of its own, it is spared the terminal's Ctrl-C, and finishes the file even if we are killed.
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
-
-    def write(self, frame: Pixels) -> None:
-        assert self._process.stdin
-        self._process.stdin.write(frame.data)
-        self._process.stdin.flush()
-
-    def close(self) -> None:
-        complaints = self._process.communicate()[1].decode(errors="replace").splitlines()
-        if self._process.returncode:
-            raise OSError(f"ffmpeg failed: {complaints[0] if complaints else f'status {self._process.returncode}'}")
-
-
-class _OpenCv:
-    """OpenCV holds back 256 KB of a file and hides errors. It does neither to a pipe, which a live MP4 can use."""
-
-    _FAILED = "OpenCV could not write the video; is the disk full?"
-
-    def __init__(self, path: Path, size: Size, rate: float, live: bool) -> None:
-        cv2 = quiet_opencv()
-        self._path, self._frames = path, 0
-        self._copying: Future[None] | None = None
-        with tempfile.TemporaryDirectory() as folder:
-            name = path.absolute()
-            if live and path.suffix.lower() == ".mp4" and hasattr(os, "mkfifo"):
-                name = Path(folder, "video.ismv")  # the only suffix for which OpenCV writes a fragmented MP4
-                os.mkfifo(name)
-            elif not str(name).isprintable():  # OpenCV would crash
-                name = Path(folder, f"video{path.suffix}")
-                name.symlink_to(path.absolute())
-            pipe = FileIO(os.open(name, os.O_RDONLY | os.O_NONBLOCK)) if name.is_fifo() else None
-            self._writer = cv2.VideoWriter(str(name), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
-        if pipe:
-            os.set_blocking(pipe.fileno(), True)
-            thread = ThreadPoolExecutor(1)
-            self._copying = thread.submit(_copy, pipe, path)
-            thread.shutdown(wait=False)
-        if not self._writer.isOpened():
-            raise OSError(f"OpenCV could not start a video of {size[0]}x{size[1]}; is it too large, or the disk full?")
-
-    def write(self, frame: Pixels) -> None:
-        self._frames += 1
-        if self._writer.write(frame) is False or (self._copying and self._copying.done()):  # OpenCV 4 gives None
-            raise OSError(self._FAILED)
-
-    def close(self) -> None:
-        self._writer.release()
-        if self._copying:
-            self._copying.result()
-        elif not self._is_whole():
-            raise OSError(self._FAILED)
-
-    def _is_whole(self) -> bool:
-        try:
-            return (frame_count(open_file(self._path, "")) or 0) >= self._frames - 1  # Matroska's count is rounded
-        except YoloclError:
-            return False
-
-
-def _copy(pipe: FileIO, path: Path) -> None:
-    with pipe, path.open("wb") as file:
-        while data := pipe.read(1 << 16):
-            file.write(data)
-            file.flush()
+            yield
+        except (OSError, pyav().FFmpegError) as error:
+            self._stream = None
+            with suppress(OSError, pyav().FFmpegError):
+                self._open.close()
+            raise YoloclError(f"cannot save {self._label}: {error.strerror or error}") from error

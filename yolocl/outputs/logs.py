@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -43,13 +44,8 @@ class Log:
             raise
         self.end = self.end.after(record)
 
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
     def close(self) -> None:
         self._file.close()
-
-
-def starts_with(path: Path, start: bytes) -> bool:
-    """Also true if there is nothing at `path` to lose."""
-    if not path.is_file():
-        return True
-    with path.open("rb") as file:
-        return file.read(len(start)) in (b"", start)

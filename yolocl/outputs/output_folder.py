@@ -1,19 +1,21 @@
-"""Saves files under names that overwrite neither an input nor one another."""
+"""Names and saves a job's files, so that they overwrite neither an input, nor another's file, nor one another."""
 
 from __future__ import annotations
 
 import os
-import re
+import threading
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from pathlib import Path, PurePath
 
 from yolocl.errors import YoloclError
 from yolocl.media.images import Pixels, encode_image, writable_suffix
+from yolocl.outputs import replacing
+from yolocl.outputs.replacing import FileKind, InputFiles, may_replace
 from yolocl.pipeline.sources import Source
-from yolocl.util.files import write_whole
+from yolocl.util.files import PARTIAL_NAME, write_whole
 
 _LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
-_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.part")
 
 
 class OutputFolder:
@@ -21,23 +23,29 @@ class OutputFolder:
 
     def __init__(self, folder: Path, sources: Iterable[Source], derived: Collection[str] = ()) -> None:
         self.folder, self._derived = folder, derived
-        self._inputs = {_identity(source.location) for source in sources if isinstance(source.location, Path)} - {None}
+        self._inputs = InputFiles(source.location for source in sources if isinstance(source.location, Path))
         self._last_number: dict[str, int] = {}  # by name, in one case, since file systems may ignore it
+        self._locks: dict[PurePath, ExitStack] = {}
+        self._finding = threading.Lock()
 
     def save(self, source: Source, picture: Pixels) -> Path:
         name = self.claim(source, writable_suffix(picture, source.relative.suffix))
-        return self.write(name, encode_image(picture, name.suffix))
+        return self.write(name, encode_image(picture, name.suffix), replacing.PICTURE)
 
     def claim(self, source: Source, suffix: str) -> PurePath:
-        """The source's own name, or else the first of NAME-2, NAME-3, ... that is free."""
-        *folders, _ = source.relative.parts
+        """The source's own name, or else the first of NAME-2, NAME-3, ... that is free.
+
+        A video's name is kept from other runs until `release`.
+        """
+        relative = source.relative
+        *folders, _ = relative.parts
         if folders and folders[0].casefold() in self._derived:
             folders[0] += "-2"
-        stem = shortened(source.relative.stem)
+        stem = shortened(relative.stem)
         name = PurePath(*folders, stem + suffix)
         wanted = self._key(name)
         number = self._last_number.get(wanted, 1)
-        while self._key(name) in self._last_number or self._is_input(name):
+        while self._key(name) in self._last_number or not self._take(name, source.is_video):
             number += 1
             name = name.with_name(f"{stem}-{number}{suffix}")
         self.reserve(name)
@@ -47,10 +55,24 @@ class OutputFolder:
     def reserve(self, name: PurePath) -> None:
         self._last_number[self._key(name)] = 1
 
-    def write(self, name: PurePath, data: bytes) -> Path:
+    def release(self, name: PurePath) -> None:
+        if lock := self._locks.pop(name, None):
+            lock.close()
+
+    def close(self) -> None:
+        for name in list(self._locks):
+            self.release(name)
+
+    def free_path(self, name: PurePath, kind: FileKind) -> Path:
+        """For a file whose name follows from another's, and so cannot take a number."""
         path = self.folder / name
-        if self._is_input(name):
-            raise YoloclError(f"cannot save {path}: it is one of the inputs; give another --out")
+        if not self._may_replace(path, kind):
+            what = "one of the inputs" if path in self._inputs else f"not {kind.name}"
+            raise YoloclError(f"cannot save {path}: it is {what}; give another --out")
+        return path
+
+    def write(self, name: PurePath, data: bytes, kind: FileKind) -> Path:
+        path = self.free_path(name, kind)
         try:
             write_whole(path, data)
         except OSError as error:
@@ -60,26 +82,27 @@ class OutputFolder:
     def remove_partial_files(self) -> None:
         """Those that `write_whole` was killed in the middle of."""
         for parent, _, names in os.walk(self.folder):
-            for name in filter(_PARTIAL.fullmatch, names):
+            for name in filter(PARTIAL_NAME.fullmatch, names):
                 Path(parent, name).unlink(missing_ok=True)
 
     def _key(self, name: PurePath) -> str:
         return str(name.with_suffix("") if self._derived else name).casefold()
 
-    def _is_input(self, name: PurePath) -> bool:
-        return _identity(self.folder / name) in self._inputs
+    def _take(self, name: PurePath, is_video: bool) -> bool:
+        if not self._may_replace(self.folder / name, replacing.VIDEO if is_video else replacing.PICTURE):
+            return False
+        if is_video and (lock := replacing.lock_for_writing(self.folder / name)):
+            self._locks[name] = lock
+        return not is_video or name in self._locks
+
+    def _may_replace(self, path: Path, kind: FileKind) -> bool:
+        if not os.path.exists(path):  # noqa: PTH110 (the usual case, at the cost of one call)
+            return True
+        with self._finding:
+            return may_replace(path, kind, self._inputs)
 
 
 def shortened(stem: str) -> str:
     while len(os.fsencode(stem)) > _LONGEST_STEM:
         stem = stem[:-1]
     return stem
-
-
-def _identity(path: Path) -> int | None:
-    """The same for every name of a file."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_dev << 128 | status.st_ino

@@ -1,48 +1,65 @@
-"""Groups a stream of images into batches, and keeps the device one batch ahead of the caller."""
+"""Groups images into batches, and chooses a batch's size."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-import numpy as np
+from yolocl.engine.interface import Backend
+from yolocl.engine.kernel_backend import KernelBackend
+from yolocl.errors import DeviceError
+from yolocl.graph.cost import flops
+from yolocl.graph.network import Network
+from yolocl.pipeline.placing import PlacedImage
 
-from yolocl.engine.interface import PlacedFrame
-from yolocl.media.images import ImageLike
-from yolocl.pipeline.runner import Size
+Outcome = TypeVar("Outcome")
 
-_BATCH_BYTES = 1 << 27  # a batch of frames is sent once it is this large, full or not
+BATCH_BYTES = 1 << 27  # a batch of frames is sent once it is this large, full or not
 
-Result = TypeVar("Result")
+_USUAL_BATCHES = (16, 8, 4, 2)  # beyond 16, no GPU gains as much as the host loses in memory and delay
+_FLOPS_FOR_EACH_UNIT = 8e9  # in a batch: so much fills a compute unit, and takes it well under a second
+_MEMORY_MARGIN = 4  # a batch this many times as large must fit too, since others may share the device
 
 
-def in_batches(
-    images: Iterable[ImageLike], prepare: Callable[[ImageLike], tuple[PlacedFrame, Size]], batch: int
-) -> Iterator[tuple[list[PlacedFrame], list[Size]]]:
-    """Each batch's frames, and its images' sizes. The images before a bad one come out before the error."""
-    frames: list[PlacedFrame] = []
-    sizes: list[Size] = []
+def suited_batch(backend: Backend, network: Network) -> int:
+    """For a job of many pictures. Only a GPU gains from a batch, and the user's own tuning says which to use."""
+    if not isinstance(backend, KernelBackend) or backend.device.kind != "gpu" or not backend.context.compiles:
+        return 1
+    work = sum(flops(network, layer) for layer in network.layers)
+    usual = [n for n in _USUAL_BATCHES if n * work <= _FLOPS_FOR_EACH_UNIT * backend.device.compute_units]
+    for batch in sorted(backend.tuning.own_batches(), reverse=True) or usual:
+        try:
+            backend.accept(network, _MEMORY_MARGIN * batch)
+        except DeviceError:
+            continue
+        return batch
+    return 1
+
+
+def in_batches(images: Iterable[PlacedImage], size: int, *, lasting: bool) -> Iterator[list[PlacedImage]]:
+    """The images before a bad one come out before its error.
+
+    Unless they are `lasting`, those that wait for the next are copied: a generator may refill one array for each.
+    """
+    batch: list[PlacedImage] = []
     held = 0
-    lasting = isinstance(images, list | tuple | np.ndarray)  # a generator may refill one array for each frame
     try:
         for image in images:
-            frame, size = prepare(image)
-            held += frame.pixels.nbytes
-            full = len(frames) + 1 == batch or held >= _BATCH_BYTES
-            frames.append(frame if lasting or full else frame._replace(pixels=frame.pixels.copy()))
-            sizes.append(size)
+            held += image.frame.pixels.nbytes
+            full = len(batch) + 1 == size or held >= BATCH_BYTES
+            batch.append(image if lasting or full else image.copy())
             if full:
-                yield frames, sizes
-                frames, sizes, held = [], [], 0
+                yield batch
+                batch, held = [], 0
     except Exception:
-        if frames:
-            yield frames, sizes
+        if batch:
+            yield batch
         raise
-    if frames:
-        yield frames, sizes
+    if batch:
+        yield batch
 
 
-def one_ahead(started: Iterator[Callable[[], list[Result]]]) -> Iterator[Result]:
+def one_ahead(started: Iterator[Callable[[], list[Outcome]]]) -> Iterator[Outcome]:
     """Each item of `started` sends a batch, and is the call that waits for it. A batch that was sent is never lost."""
     waiting = next(started, None)
     while waiting:

@@ -14,6 +14,7 @@ from yolocl.graph.network import Floats
 from yolocl.media.images import ImageLike
 from yolocl.pipeline.placing import place_image
 from yolocl.pipeline.runner import Runner
+from yolocl.plan.precision import overflow_error
 from yolocl.util import arguments
 from yolocl.util.limits import MAX_CHANNELS
 
@@ -36,8 +37,11 @@ class Classifier:
 
     def classify(self, images: Sequence[ImageLike]) -> list[list[Classification]]:
         """For up to a batch of images, which are scaled and cropped as Darknet does it."""
-        frames = [place_image(self.runner, resize.crop_placement, image)[0] for image in images]
-        return [self._best(scores.reshape(-1)) for scores in self.runner.engine().forward(frames)[0]]
+        frames = [place_image(self.runner, resize.crop_placement, image).frame for image in images]
+        (outputs,) = self.runner.engine().forward(frames)
+        if not np.isfinite(outputs).all():
+            raise overflow_error(self.runner.backend.precision)
+        return [self._best(scores.reshape(-1)) for scores in outputs]
 
     def _best(self, scores: Floats) -> list[Classification]:
         if self._tree:

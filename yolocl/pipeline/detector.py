@@ -1,83 +1,107 @@
-"""One way of detecting, on one device or several: thresholds, chosen classes and tiles."""
+"""From images in memory to their detections, on one device or several."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import get_args
 
 import numpy as np
 
 from yolocl.engine.interface import Batch
-from yolocl.errors import InputError
-from yolocl.graph.layers import NmsKind
-from yolocl.media.images import ImageLike, Pixels
+from yolocl.graph.network import Floats
+from yolocl.media.images import ImageLike, as_frame
 from yolocl.pipeline.batching import in_batches, one_ahead
-from yolocl.pipeline.placing import detection_placer, place_image
+from yolocl.pipeline.options import DetectOptions, box_settings, tile_size
+from yolocl.pipeline.placing import PlacedImage, detection_placer, place_image
 from yolocl.pipeline.runner import Runner, Size
+from yolocl.pipeline.threads import OrderedMap
 from yolocl.pipeline.tiling import merge_views, plan_views
-from yolocl.results.boxes import BoxSettings, split_by_image, to_detections
+from yolocl.results.boxes import to_detections
 from yolocl.results.detections import Detections
-from yolocl.util import arguments
+from yolocl.util.resources import usable_cores
 
-_NMS_KINDS = get_args(NmsKind)
-
-
-@dataclass(frozen=True)
-class DetectOptions:
-    thresh: float = 0.25
-    nms: float = 0.45
-    nms_kind: str | None = None
-    letterbox: bool | None = None
-    classes: tuple[int, ...] | None = None
-    tile: tuple[int, int] | None = None
+_LONG_LIST = 8  # batches, from which on threads repay their start
 
 
 class Detector:
-    """Several threads may call `detect`. Each call goes to the device that has the fewest."""
+    """One way of detecting. Several threads may share it: each call goes to the device that has the fewest."""
 
     def __init__(self, runners: Sequence[Runner], options: DetectOptions) -> None:
         self.runner, self.devices, self.options = runners[0], len(runners), options
-        self._settings = _box_settings(self.runner, options)
+        self.settings, self.tile = box_settings(self.runner, options), tile_size(self.runner, options.tile)
+        self._place = partial(place_image, self.runner, detection_placer(self.settings.letterbox))
+        # Tiles are merged with all classes in view, since a piece under another name must be seen to be dropped.
+        self._of_a_view = self.settings._replace(classes=None) if self.tile and not options.agnostic else self.settings
         self._calls = dict.fromkeys(runners, 0)
         self._lock = threading.Lock()
 
-    def detect(self, frames: Sequence[Pixels]) -> list[Detections]:
-        tile, classes = self.options.tile, self.options.classes
+    @property
+    def batches_in_flight(self) -> int:
+        """One runs while another goes through NMS. A card with memory of its own needs two more, for uploading."""
+        devices = (runner.backend.device for runner in self._calls)
+        return sum(4 if device and not device.shares_host_memory else 2 for device in devices)
+
+    def detect(self, images: Sequence[ImageLike]) -> list[Detections]:
+        """Any number of images, in the caller's thread."""
         with self._least_busy() as runner:
-            results = (
-                [self._tiled(runner, frame, tile) for frame in frames] if tile else list(self.stream(frames, runner))
-            )
-        return results if classes is None else [found[np.isin(found.class_id, classes)] for found in results]
+            if self.tile:
+                return [self._tiled(runner, image, self.tile) for image in images]
+            if len(images) == 1:
+                return self._start(runner, [self._place(images[0])])()
+            return list(self._in_turn(runner, images, lasting=True))
 
-    def stream(self, images: Iterable[ImageLike], runner: Runner | None = None) -> Iterator[Detections]:
-        runner = runner or self.runner
-        prepare = partial(place_image, runner, detection_placer(self._settings.letterbox))
-        return one_ahead(self.start(batch, sizes, runner) for batch, sizes in in_batches(images, prepare, runner.batch))
+    def stream(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
+        """Lazily and in order. A generator is read one batch ahead, and only by the caller's thread."""
+        if self.tile:
+            return (self.detect([image])[0] for image in images)
+        if not isinstance(images, list | tuple | np.ndarray):
+            return self._in_turn(self.runner, images, lasting=False)
+        if len(images) < _LONG_LIST * self.runner.batch:
+            return self._in_turn(self.runner, images, lasting=True)
+        return self._in_threads(list(images))
 
-    def start(self, batch: Batch, sizes: list[Size], runner: Runner | None = None) -> Callable[[], list[Detections]]:
-        """Send a batch, and return the call that waits for its results."""
-        pending = (runner or self.runner).engine().submit(batch, self._settings.thresh)
-
-        def finish() -> list[Detections]:
-            images = zip(split_by_image(pending(), len(sizes)), sizes, strict=True)
-            network, names = self.runner.network, self.runner.names
-            return [to_detections(rows, size, self._settings, network, names) for rows, size in images]
-
-        return finish
+    def detect_tensor(self, x: Floats, image_size: Size) -> Detections:
+        return self._submit(self.runner, x, [image_size])()[0]
 
     def warm_up(self) -> None:
         """Drivers finish building a kernel when it is first run."""
         for runner in self._calls:
-            list(self.stream([np.zeros((480, 640, 3), np.uint8)] * runner.batch, runner))
+            self._start(runner, [self._place(np.zeros((480, 640, 3), np.uint8))] * runner.batch)()
 
-    def _tiled(self, runner: Runner, frame: Pixels, tile: tuple[int, int]) -> Detections:
-        views = plan_views((frame.shape[1], frame.shape[0]), tile)
-        parts = [frame[top:bottom, left:right] for left, top, right, bottom in views]
-        return merge_views(views, list(self.stream(parts, runner)))
+    def _in_turn(self, runner: Runner, images: Iterable[ImageLike], *, lasting: bool) -> Iterator[Detections]:
+        batches = in_batches(map(self._place, images), runner.batch, lasting=lasting)
+        return one_ahead(self._start(runner, batch) for batch in batches)
+
+    def _in_threads(self, images: list[ImageLike]) -> Iterator[Detections]:
+        def run(batch: list[PlacedImage]) -> list[Detections]:
+            return self._start(self.runner, batch)()
+
+        with ExitStack() as stages:
+            placed: Iterator[PlacedImage] = map(self._place, images)
+            if self.runner.opencv_resize or not isinstance(
+                images[0], np.ndarray
+            ):  # there is decoding or scaling to share
+                placed = stages.enter_context(closing(OrderedMap(self._place, images, usable_cores(), usable_cores())))
+            batches, in_flight = in_batches(placed, self.runner.batch, lasting=True), self.batches_in_flight
+            for results in stages.enter_context(closing(OrderedMap(run, batches, in_flight, in_flight + 1))):
+                yield from results
+
+    def _start(self, runner: Runner, batch: list[PlacedImage]) -> Callable[[], list[Detections]]:
+        return self._submit(runner, [image.frame for image in batch], [image.size for image in batch])
+
+    def _submit(self, runner: Runner, batch: Batch, sizes: list[Size]) -> Callable[[], list[Detections]]:
+        """Sends a batch, and gives the call that waits for its results."""
+        pending = runner.engine().submit(batch, self.settings.thresh)
+        return lambda: to_detections(pending(), sizes, self._of_a_view, runner.network, runner.names, runner.name)
+
+    def _tiled(self, runner: Runner, image: ImageLike, tile: Size) -> Detections:
+        pixels = as_frame(image, runner.image_channels())
+        views = plan_views((pixels.shape[1], pixels.shape[0]), tile)
+        parts = (pixels[top:bottom, left:right] for left, top, right, bottom in views)
+        found = merge_views(views, list(self._in_turn(runner, parts, lasting=True)), agnostic=self.settings.agnostic)
+        return found if self.settings.classes is None else found[np.isin(found.class_id, self.settings.classes)]
 
     @contextmanager
     def _least_busy(self) -> Iterator[Runner]:
@@ -89,18 +113,3 @@ class Detector:
         finally:
             with self._lock:
                 self._calls[runner] -= 1
-
-
-def _box_settings(runner: Runner, options: DetectOptions) -> BoxSettings:
-    if not runner.network.heads:
-        raise InputError(f"{runner.name} has no detection head. Use classify or forward.")
-    head, kind, letterbox = runner.network.heads[-1], options.nms_kind, options.letterbox
-    if letterbox is not None and not (isinstance(letterbox, int | np.bool_) and letterbox in (0, 1)):
-        raise InputError(f"letterbox must be True, False or None, not {letterbox!r}")
-    return BoxSettings(
-        arguments.fraction("thresh", options.thresh),
-        arguments.fraction("nms", options.nms),
-        head.nms_kind if kind is None else arguments.one_of("nms_kind", kind, _NMS_KINDS),
-        head.nms_beta,
-        runner.network.letterbox if letterbox is None else bool(letterbox),
-    )

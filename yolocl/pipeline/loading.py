@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from yolocl.backends.opening import choose_backend
 from yolocl.formats.model import ModelFiles, read_model
+from yolocl.pipeline.batching import suited_batch
 from yolocl.pipeline.runner import Runner
 from yolocl.plan.precision import precision_named
 from yolocl.quantization.calibration import ranges_for
@@ -23,14 +24,18 @@ def open_runner(
     device: str | int | None = None,
     backend: str | None = None,
     precision: str = "fp32",
-    batch: int = 1,
+    batch: int | None = 1,
     resize: str = "darknet",
     threads: int | None = None,
     bundle: PathArgument | None = None,
     calibration: PathArgument | None = None,
 ) -> Runner:
-    """The arguments are those of `yolocl.load`. Without a weights file, the weights are random."""
-    batch = arguments.whole_number("batch", batch, 1, MAX_BATCH)
+    """The arguments are those of `yolocl.load`. Without a weights file, the weights are random.
+
+    With `batch=None`, it is the one that suits a job of many pictures.
+    """
+    if batch is not None:
+        batch = arguments.whole_number("batch", batch, 1, MAX_BATCH)
     opencv_resize = arguments.one_of("resize", resize, ("darknet", "opencv")) == "opencv"
     number_format = precision_named(precision)
     if threads is not None:
@@ -42,6 +47,7 @@ def open_runner(
     network = model.network
     ranges = ranges_for(number_format, as_path(calibration, "calibration"), network, files.weights)
     chosen = choose_backend(device, backend, number_format, threads, as_path(bundle, "bundle"))
+    batch = batch or suited_batch(chosen, network)
     chosen.accept(network, batch)
     weights = model.read_weights()
     quantization = Quantization(network, weights, ranges) if ranges else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from yolocl.engine.interface import PlacedFrame
 from yolocl.errors import InputError
@@ -14,12 +15,19 @@ from yolocl.util.limits import MAX_PIXELS
 Placer = Callable[[int, int, int, int], resize.Placement]  # from the image's and the network's width and height
 
 
+class PlacedImage(NamedTuple):
+    frame: PlacedFrame
+    size: Size  # the image's own
+
+    def copy(self) -> PlacedImage:
+        return PlacedImage(self.frame._replace(pixels=self.frame.pixels.copy()), self.size)
+
+
 def detection_placer(letterbox: bool) -> Placer:
     return resize.letterbox_placement if letterbox else _stretch
 
 
-def place_image(runner: Runner, placer: Placer, image: ImageLike) -> tuple[PlacedFrame, Size]:
-    """With the image's own size."""
+def place_image(runner: Runner, placer: Placer, image: ImageLike) -> PlacedImage:
     pixels = as_frame(image, runner.image_channels())
     size = pixels.shape[1], pixels.shape[0]
     placement = placer(*size, *runner.size)
@@ -28,7 +36,7 @@ def place_image(runner: Runner, placer: Placer, image: ImageLike) -> tuple[Place
         raise InputError(f"an image of {size[0]}x{size[1]} is too long and thin to be scaled to this network")
     if runner.opencv_resize:
         pixels = scale_frame(pixels, placement.width, placement.height)
-    return PlacedFrame(pixels, placement), size
+    return PlacedImage(PlacedFrame(pixels, placement), size)
 
 
 def _stretch(image_w: int, image_h: int, net_w: int, net_h: int) -> resize.Placement:

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import glob
 import itertools
+import logging
 import os
 import re
 import urllib.parse
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from yolocl.errors import InputError, YoloclError
-from yolocl.formats.darknet.files import read_lines
-from yolocl.media.capture import VIDEO_SUFFIXES, looks_like_video
+from yolocl.formats.darknet.files import locate, read_lines
+from yolocl.media.containers import DOUBTFUL_SUFFIXES, VIDEO_SUFFIXES, looks_like_video
 from yolocl.media.headers import IMAGE_SUFFIXES, SIGNATURE_BYTES, find_format
 from yolocl.media.images import read_image_file
+from yolocl.util.files import file_identity
 from yolocl.util.passwords import hide_parameters, hide_passwords
 
 MAX_URL_BYTES = 256 << 20
 MAX_LIST_BYTES = 256 << 20
 
 _LIST_SUFFIXES = (".txt", ".list", ".lst")
-_PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".heic", ".heif", ".avif"}  # these three are reported rather than passed over
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _UNESCAPED_PASSWORD = re.compile(r"\w+://[^/?#@\[]*:(?![0-9]*[/?#])[^@]*[/?#].*@")
 _WILDCARD = re.compile(r"[*?[]")
@@ -32,67 +35,153 @@ OnError = Callable[[YoloclError], None]
 class Source:
     """An image or a video. It keeps its paths as strings, which take a fifth of the memory: there may be millions."""
 
-    __slots__ = ("_is_url", "_location", "_relative", "is_video", "label")
+    __slots__ = ("_location", "_relative", "is_video", "label")
 
-    def __init__(self, label: str, location: Path | str, relative: PurePath, is_video: bool = False) -> None:
-        self.label = label  # as the user gave it, less any password
-        self.is_video = is_video
-        self._location = label if str(location) == label else str(location)
-        self._is_url, self._relative = isinstance(location, str), str(relative)
+    def __init__(
+        self, label: str, location: Path | str | None, relative: PurePath | str, is_video: bool = False
+    ) -> None:
+        """With no `location`, it is the file that `label` names."""
+        self.label, self.is_video, self._location = label, is_video, location  # the label has no password
+        relative = str(relative)
+        self._relative = len(relative) if label.endswith(relative) else relative
 
     @property
     def location(self) -> Path | str:
         """A file, or a URL."""
-        return self._location if self._is_url else Path(self._location)
+        return self._location or Path(self.label)
 
     @property
     def relative(self) -> PurePath:
         """Where its results belong, below an output folder."""
-        return PurePath(self._relative)
+        return PurePath(self.label[-self._relative :] if isinstance(self._relative, int) else self._relative)
+
+    @property
+    def masked(self) -> str | None:
+        """A URL without its secrets. Its label may add a number, to tell it from another that looks the same."""
+        return _mask(self._location) if isinstance(self._location, str) else None
+
+    def as_image(self) -> Source:
+        """For a job that takes no videos, in which reading one is an error."""
+        return Source(self.label, self._location, self.relative) if self.is_video else self
 
     def read(self) -> bytes:
-        return _fetch(self._location, self.label) if self._is_url else read_image_file(Path(self._location))
+        location = self.location
+        return _fetch(location, self.label) if isinstance(location, str) else read_image_file(location)
 
 
 def find_sources(
     arguments: Iterable[str], on_error: OnError, skip: Path | None = None, *, videos: bool = False
 ) -> list[Source]:
     """What the arguments stand for, in order. Folders and globs leave out `skip`, and videos unless asked."""
-    sources: list[Source] = []
-    suffixes = _PICTURE_SUFFIXES | VIDEO_SUFFIXES if videos else _PICTURE_SUFFIXES
+    search, sources = _Search(on_error, videos), []
     for argument in arguments:
         try:
-            found = list(_expand(argument, on_error, skip, suffixes))
+            found = list(search.expand(argument, skip))
             if not found:
                 raise InputError(f"{argument}: no images {'or videos ' if videos else ''}found")
             sources += found
         except YoloclError as error:
             on_error(error)
+    if videos and search.left_out:
+        count, suffixes = (
+            search.left_out.total(),
+            [suffix or "no suffix" for suffix, _ in search.left_out.most_common(5)],
+        )
+        things = "1 file that is" if count == 1 else f"{count} files that are"
+        logging.getLogger("yolocl").info("left out %s no image or video (%s)", things, ", ".join(suffixes))
+    _tell_masks_apart(sources)
     return sources
 
 
-def _expand(argument: str, on_error: OnError, skip: Path | None, suffixes: Set[str]) -> Iterable[Source]:
-    path = Path(argument)
-    if _URL.match(argument):
-        return [_from_url(argument)]
-    if os.path.isdir(argument):
-        return (_from_file(str(file), file.relative_to(path)) for file in _walk(path, on_error, skip, suffixes))
-    if os.path.exists(argument):
-        return read_list(path) if path.suffix.lower() in _LIST_SUFFIXES else [_from_file(argument)]
-    if _WILDCARD.search(argument):
-        return _match(path, on_error, skip, suffixes)
-    raise InputError(f"{argument}: no such file or folder")
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text))
+
+
+def is_endless_url(text: str) -> bool:
+    """Whether a web address is a camera's stream. Unless its suffix tells, the server is asked."""
+    from yolocl.util import web
+
+    if not is_url(text) or not _is_web(text):
+        return False
+    suffix = _from_url(text).relative.suffix.lower()
+    if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES | DOUBTFUL_SUFFIXES or suffix == ".m3u8":
+        return suffix == ".m3u8"
+    with suppress(*web.FAILURES), web.open_url(text) as response:  # a failure is reported when it is read
+        return response.headers.get_content_maintype() == "multipart"
+    return False
+
+
+class _Search:
+    def __init__(self, on_error: OnError, videos: bool) -> None:
+        self.left_out: Counter[str] = Counter()  # by suffix
+        self._on_error, self._videos = on_error, videos
+
+    def expand(self, argument: str, skip: Path | None) -> Iterable[Source]:
+        path = Path(argument)
+        if is_url(argument):
+            return [_from_url(argument)]
+        if os.path.isdir(argument):
+            return (_from_file(str(file), file.relative_to(path)) for file in self._walk(path, skip))
+        if os.path.exists(argument):
+            return read_list(path) if path.suffix.lower() in _LIST_SUFFIXES else [_from_file(argument)]
+        if _WILDCARD.search(argument):
+            return self._match(path, skip)
+        raise InputError(f"{argument}: no such file or folder")
+
+    def _walk(self, folder: Path, skip: Path | None) -> Iterator[Path]:
+        """Links to folders are followed, unless they lead to one that is searched anyway, or back above `folder`."""
+
+        def unreadable(error: OSError) -> None:
+            self._on_error(InputError(f"{error.filename}: {error.strerror}"))
+
+        def is_new(path: Path) -> bool:
+            if path.is_symlink() and (_is_within(folder, path) or _is_visible_within(path, folder)):
+                return False
+            known = (identity := file_identity(path)) in seen
+            seen.add(identity)
+            return not known
+
+        seen = {file_identity(path) for path in (folder, skip) if path} - {None}
+        for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
+            folders[:] = [name for name in sorted(folders) if not name.startswith(".") and is_new(Path(parent, name))]
+            yield from filter(self._is_wanted, (Path(parent, name) for name in sorted(names)))
+
+    def _match(self, pattern: Path, skip: Path | None) -> Iterator[Source]:
+        base = Path(*itertools.takewhile(lambda part: not _WILDCARD.search(part), pattern.parts))
+        if skip and _is_within(base, skip):
+            skip = None  # the pattern asks for that folder by name
+        files: dict[Path, None] = {}
+        for match in map(Path, sorted(glob.glob(str(pattern), recursive=True))):
+            if not (skip and _is_within(match, skip) and _is_within(skip, base)):
+                if match.is_dir():
+                    files |= dict.fromkeys(self._walk(match, skip))
+                elif self._is_wanted(match):
+                    files[match] = None
+        for file in files:
+            yield _from_file(str(file), PurePath(*(part for part in file.relative_to(base).parts if part != "..")))
+
+    def _is_wanted(self, path: Path) -> bool:
+        if path.name.startswith(".") or (not os.path.isfile(path) and os.path.exists(path)):
+            return False
+        suffix = path.suffix.lower()
+        if self._videos and suffix in DOUBTFUL_SUFFIXES:
+            wanted = _holds_video(path)
+        else:
+            wanted = suffix in IMAGE_SUFFIXES or (self._videos and suffix in VIDEO_SUFFIXES)
+        if not wanted:
+            self.left_out[suffix] += 1
+        return wanted
 
 
 def _from_file(name: str, relative: PurePath | None = None) -> Source:
     path = Path(name)
-    return Source(name, path, relative or PurePath(path.name), _is_video(path, named=relative is None))
+    return Source(name, None, relative or path.name or name, _is_video(path, named=relative is None))
 
 
 def _is_video(path: Path, named: bool) -> bool:
     """By content; but the pictures of a folder, which may be very many, are not opened to find out."""
     suffix = path.suffix.lower()
-    if (not named and suffix in _PICTURE_SUFFIXES) or not os.path.isfile(path):
+    if (not named and suffix in IMAGE_SUFFIXES) or not os.path.isfile(path):
         return False
     try:
         with path.open("rb") as file:
@@ -101,60 +190,67 @@ def _is_video(path: Path, named: bool) -> bool:
         return False
 
 
-def _from_url(url: str) -> Source:
-    from yolocl.util.web import without_credentials  # urllib.request is slow to import
+def _holds_video(path: Path) -> bool:
+    try:
+        return path.is_file() and looks_like_video(path)
+    except OSError:  # reported when it is read
+        return True
 
-    is_web = url.lower().startswith("http") and not _UNESCAPED_PASSWORD.match(url)
-    label = hide_parameters(without_credentials(url)) if is_web else hide_passwords(url)
+
+def _from_url(url: str) -> Source:
+    label = _mask(url)
     last_part = urllib.parse.unquote(re.split(r"[?#]", label)[0].rpartition("/")[2])
     name = PurePath(re.sub(r"[^\w.-]+", "_", last_part)[-60:].strip(".") or "image")
-    return Source(label, url, name, is_web and name.suffix.lower() in VIDEO_SUFFIXES)
+    return Source(label, url, name, _is_web(url) and name.suffix.lower() in VIDEO_SUFFIXES | DOUBTFUL_SUFFIXES)
 
 
-def _walk(folder: Path, on_error: OnError, skip: Path | None, suffixes: Set[str]) -> Iterator[Path]:
-    def unreadable(error: OSError) -> None:
-        on_error(InputError(f"{error.filename}: {error.strerror}"))
-
-    skipped = skip and os.path.realpath(skip)
-    for parent, folders, names in os.walk(folder, onerror=unreadable):
-        visible = (name for name in folders if not name.startswith("."))
-        folders[:] = sorted(name for name in visible if os.path.realpath(Path(parent, name)) != skipped)
-        yield from (file for name in sorted(names) if _is_wanted(file := Path(parent, name), suffixes))
+def _is_web(url: str) -> bool:
+    return url.lower().startswith("http") and not _UNESCAPED_PASSWORD.match(url)
 
 
-def _is_wanted(path: Path, suffixes: Set[str]) -> bool:
-    special = os.path.exists(path) and not os.path.isfile(path)
-    return path.suffix.lower() in suffixes and not path.name.startswith(".") and not special
+def _mask(url: str) -> str:
+    from yolocl.util.web import without_credentials  # urllib.request is slow to import
+
+    return hide_parameters(without_credentials(url)) if _is_web(url) else hide_passwords(url)
 
 
-def _match(pattern: Path, on_error: OnError, skip: Path | None, suffixes: Set[str]) -> Iterator[Source]:
-    base = Path(*itertools.takewhile(lambda part: not _WILDCARD.search(part), pattern.parts))
-    if skip and _is_within(base, skip):
-        skip = None  # the pattern asks for that folder by name
-    files: dict[Path, None] = {}
-    for match in map(Path, sorted(glob.glob(str(pattern), recursive=True))):
-        if not (skip and _is_within(match, skip) and _is_within(skip, base)):
-            if match.is_dir():
-                files |= dict.fromkeys(_walk(match, on_error, skip, suffixes))
-            elif _is_wanted(match, suffixes):
-                files[match] = None
-    for file in files:
-        yield _from_file(str(file), PurePath(*(part for part in file.relative_to(base).parts if part != "..")))
+def _tell_masks_apart(sources: list[Source]) -> None:
+    """Of different URLs with one label, the second gets #2, and so on."""
+    numbers: dict[str, dict[str, int]] = {}
+    for index, source in enumerate(sources):
+        if source.masked and isinstance(url := source.location, str):
+            alike = numbers.setdefault(source.label, {})
+            if (number := alike.setdefault(url, len(alike) + 1)) > 1:
+                sources[index] = Source(f"{source.label}#{number}", url, source.relative, source.is_video)
 
 
 def _is_within(path: Path, folder: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
+def _is_visible_within(path: Path, folder: Path) -> bool:
+    steps = (
+        Path(os.path.relpath(os.path.realpath(path), os.path.realpath(folder))).parts
+        if _is_within(path, folder)
+        else ".."
+    )
+    return not any(step.startswith(".") for step in steps)
+
+
 def read_list(path: Path) -> Iterator[Source]:
-    """A path or URL on each line. Paths start from the working folder, as in Darknet, or else from the list's."""
+    """A path or URL on each line. Paths start from the working folder, as in Darknet, or else from the list's.
+
+    One with backslashes, from Windows, is sought as the paths in a .data file are.
+    """
     for entry in filter(None, map(str.strip, read_lines(path, "list", MAX_LIST_BYTES))):
-        if _URL.match(entry):
+        if is_url(entry):
             yield _from_url(entry)
-        elif not os.path.exists(entry) and os.path.exists(path.parent / entry):
+        elif os.path.exists(entry):
+            yield _from_file(entry)
+        elif os.path.exists(path.parent / entry):
             yield _from_file(str(path.parent / entry))
         else:
-            yield _from_file(entry)
+            yield _from_file(str(locate(entry, path) or entry) if "\\" in entry else entry)
 
 
 def _fetch(url: str, label: str) -> bytes:

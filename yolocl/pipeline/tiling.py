@@ -8,8 +8,11 @@ one that agrees closely with an entire box of another class is dropped too.
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,8 +45,8 @@ def _spans(length: int, side: int) -> list[tuple[int, int]]:
     return [(start, start + side) for start in starts]
 
 
-def merge_views(views: Sequence[View], results: Sequence[Detections]) -> Detections:
-    """One result in the picture's pixels, from one for each view of `plan_views`."""
+def merge_views(views: Sequence[View], results: Sequence[Detections], *, agnostic: bool = False) -> Detections:
+    """One result in the picture's pixels, from one for each view of `plan_views`. `agnostic` merges across classes."""
     if len(views) == 1:
         return results[0]
     origin = np.repeat(np.arange(len(views)), [len(found) for found in results])
@@ -60,15 +63,41 @@ def merge_views(views: Sequence[View], results: Sequence[Detections]) -> Detecti
         tile_sides = np.subtract(views[1][2:], views[1][:2])
         coarse = (origin == 0) & (boxes[:, 2:] - boxes[:, :2] < tile_sides * _OVERLAP).all(axis=1)
         order = np.lexsort((-scores, origin == 0, piece, coarse))
-        classes = (order[class_ids[order] == class_id] for class_id in np.unique(class_ids))
-        leaders = [row for rows in classes for row in _merge_class(rows, boxes, scores, seen, piece, coarse)]
-        doubtful = piece | coarse
-        entire = boxes[[row for row in leaders if not doubtful[row]]]
-        leaders = [row for row in leaders if not (doubtful[row] and _is_part_of(entire, boxes[row], seen[row]))]
-
+        groups = [order] if agnostic else (order[class_ids[order] == class_id] for class_id in np.unique(class_ids))
+        leaders = [row for rows in groups for row in _merge_class(rows, boxes, scores, seen, piece, coarse)]
+        doubtful, entire = piece | coarse, _Grid(boxes, seen)
+        for row in leaders:
+            if not doubtful[row]:
+                entire.add(row, boxes[row])
+        leaders = [
+            row
+            for row in leaders
+            if not (doubtful[row] and _is_part_of(boxes[list(entire.near(boxes[row]))], boxes[row], seen[row]))
+        ]
     kept = sorted(leaders, key=lambda row: -scores[row])
-    xyxy = boxes[kept].astype(np.float32)
-    return Detections(xyxy, scores[kept], class_ids[kept], [names[row] for row in kept], results[0].image_size)
+    xyxy, kept_names = boxes[kept].astype(np.float32), [names[row] for row in kept]
+    return replace(results[0], xyxy=xyxy, confidence=scores[kept], class_id=class_ids[kept], names=kept_names)
+
+
+class _Grid:
+    """Finds the boxes that may overlap one, so that merging takes time in proportion to their number."""
+
+    def __init__(self, boxes: Boxes, seen: Boxes) -> None:
+        self._width, self._height = seen[:, 2:].max(axis=0, initial=1).tolist()
+        self._side = max(math.sqrt(self._width * self._height / max(len(boxes), 1)), 1)  # a cell for each box
+        self._cells: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
+
+    def add(self, row: int, box: Boxes) -> None:
+        for cell in self._cells_under(box):
+            self._cells[cell].add(row)
+
+    def near(self, box: Boxes) -> set[int]:
+        return {row for cell in self._cells_under(box) for row in self._cells.get(cell, ())}
+
+    def _cells_under(self, box: Boxes) -> Iterator[tuple[int, int]]:
+        limits = zip(box.tolist(), 2 * (self._width, self._height), strict=True)
+        left, top, right, bottom = (int(max(0, min(edge, limit)) / self._side) for edge, limit in limits)
+        return itertools.product(range(left, right + 1), range(top, bottom + 1))
 
 
 def _merge_class(
@@ -80,9 +109,10 @@ def _merge_class(
     coarse: NDArray[np.bool_],
 ) -> list[int]:
     """The rows that stand for an object each. Their boxes and scores are changed to take in the other rows."""
-    leaders, count = np.empty_like(rows), 0
-    for row in rows:
-        near = leaders[:count]
+    leaders: dict[int, int] = {}  # with the turn in which each came
+    grid = _Grid(boxes[rows], seen[rows])
+    for turn, row in enumerate(rows.tolist()):
+        near = np.array(sorted(leaders.keys() & grid.near(boxes[row]), key=leaders.__getitem__), np.intp)
         near = near[(_area(_common(boxes[near], boxes[row])) > 0) & (seen[near] != seen[row]).any(axis=1)]
         theirs = _common(boxes[near], seen[row])
         mine = np.where(piece[near, None], _common(seen[near], boxes[row]), _common(seen[row], boxes[row]))
@@ -94,7 +124,8 @@ def _merge_class(
         if coarse[row]:
             same |= shared > 0.5 * np.minimum(_area(mine), _area(theirs))
         if not same.any():
-            leaders[count], count = row, count + 1
+            leaders[row] = turn
+            grid.add(row, boxes[row])
             continue
         matches = near[same]
         leader = matches[iou[same].argmax()]
@@ -105,9 +136,10 @@ def _merge_class(
                 _hull(seen[joined]),
                 scores[joined].max(),
             )
-            rest = leaders[:count][~np.isin(leaders[:count], joined[joined != leader])]
-            leaders[: len(rest)], count = rest, len(rest)
-    return [int(row) for row in leaders[:count]]
+            grid.add(int(leader), boxes[leader])
+            for other in joined[joined != leader].tolist():
+                leaders.pop(other, None)
+    return list(leaders)
 
 
 def _is_part_of(entire: Boxes, piece: Boxes, view: Boxes) -> bool:

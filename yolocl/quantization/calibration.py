@@ -68,15 +68,6 @@ class Calibrator:
             yield map_name(layer.index), maps[layer.index]
 
 
-def check_replaceable(path: Path) -> None:
-    """Only an earlier calibration is ever replaced, and so never an input."""
-    if path.exists():
-        try:
-            read_stored(path, "calibration", VERSION, "")
-        except InputError:
-            raise InputError(f"{path} exists and is not a calibration. Give another name.") from None
-
-
 def write_calibration(path: Path, calibrator: Calibrator, model: str, weights: Path) -> None:
     fields = header("calibration", VERSION) | {"model": model, "weights_sha256": _digest(weights)}
     ranges = {name: [float(f"{value:.6g}") for value in values] for name, values in calibrator.ranges().items()}

@@ -1,7 +1,8 @@
-"""From an image's candidates to its Detections: back to the image's proportions, NMS, then pixels."""
+"""From a batch's candidates to its Detections: back to the image's proportions, NMS, then pixels."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,35 +22,60 @@ class BoxSettings(NamedTuple):
     nms_kind: NmsKind
     nms_beta: float
     letterbox: bool
-
-
-def split_by_image(candidates: NDArray[Any], images: int) -> list[NDArray[Any]]:
-    """Each image's rows by falling score. Ties go by box and class, since the device's order is arbitrary."""
-    keys = candidates["class_id"], candidates["origin"], -candidates["score"], candidates["image"]
-    ordered = candidates.take(np.lexsort(keys))
-    return [ordered] if images == 1 else np.split(ordered, np.searchsorted(ordered["image"], np.arange(1, images)))
+    classes: tuple[int, ...] | None = None  # those to keep
+    agnostic: bool = False  # a box has only its best class, and NMS runs across classes
 
 
 def to_detections(
-    rows: NDArray[Any], image_size: tuple[int, int], settings: BoxSettings, network: Network, names: Sequence[str]
-) -> Detections:
-    boxes, scores, class_ids = rows["box"], rows["score"], rows["class_id"]
+    candidates: NDArray[Any],
+    image_sizes: Sequence[tuple[int, int]],
+    settings: BoxSettings,
+    network: Network,
+    names: Sequence[str],
+    model: str | None = None,
+) -> list[Detections]:
+    """One for each image. The work is done for the whole batch at once, since NumPy's calls cost more than its rows."""
+    rows = _in_order(candidates, settings)
+    images, boxes, scores, class_ids = rows["image"], rows["box"], rows["score"], rows["class_id"]
     with np.errstate(all="ignore"):  # a box's size is an exponential, and may be infinite
         # Darknet leaves YOLOv1's boxes as they are.
         if settings.letterbox and not isinstance(network.heads[-1], YoloV1):
-            boxes = _without_letterbox(boxes, image_size, network)
+            boxes = _without_letterbox(boxes, images, image_sizes, network)
         if settings.nms:
-            kept = suppress(boxes, scores, class_ids, settings.nms, settings.nms_kind, settings.nms_beta)
-            boxes, scores, class_ids = boxes.take(kept, axis=0), scores.take(kept), class_ids.take(kept)
+            rivals = images if settings.agnostic else class_ids * np.int64(len(image_sizes)) + images
+            kept = suppress(boxes, scores, rivals, settings.nms, settings.nms_kind, settings.nms_beta)
+            images, boxes, scores, class_ids = (
+                column.take(kept, axis=0) for column in (images, boxes, scores, class_ids)
+            )
         centres, halves = boxes[:, :2], boxes[:, 2:] * np.float32(0.5)
-        xyxy = np.concatenate([centres - halves, centres + halves], axis=1) * np.array(2 * image_size, np.float32)
-    return Detections(xyxy, scores.copy(), class_ids.copy(), [names[i] for i in class_ids.tolist()], image_size)
+        sides = np.array([2 * size for size in image_sizes], np.float32).take(images, axis=0)
+        xyxy = np.concatenate([centres - halves, centres + halves], axis=1) * sides
+    row_names = [names[i] for i in class_ids.tolist()]
+    bounds = itertools.pairwise(np.searchsorted(images, np.arange(len(image_sizes) + 1)).tolist())
+    return [
+        Detections(xyxy[a:b].copy(), scores[a:b].copy(), class_ids[a:b].copy(), row_names[a:b], size, model=model)
+        for (a, b), size in zip(bounds, image_sizes, strict=True)
+    ]
 
 
-def _without_letterbox(boxes: NDArray[np.float32], image_size: tuple[int, int], network: Network) -> NDArray[Any]:
+def _in_order(rows: NDArray[Any], settings: BoxSettings) -> NDArray[Any]:
+    """The wanted rows by image and falling score. Ties go by box and class, since the device's order is arbitrary."""
+    if settings.classes is not None:
+        rows = rows[np.isin(rows["class_id"], settings.classes)]
+    rows = rows.take(np.lexsort((rows["class_id"], rows["origin"], -rows["score"], rows["image"])))
+    if settings.agnostic:
+        _, best = np.unique(rows["image"].astype(np.int64) << 32 | rows["origin"], return_index=True)
+        rows = rows.take(np.sort(best))
+    return rows
+
+
+def _without_letterbox(
+    boxes: NDArray[np.float32], images: NDArray[np.int32], image_sizes: Sequence[tuple[int, int]], network: Network
+) -> NDArray[Any]:
     """The margin is not rounded here, although it was when the image was placed. That is Darknet's rule."""
     _, height, width = network.input_shape
-    inner = letterbox_placement(*image_size, width, height)
-    across, down = width / inner.width, height / inner.height
-    margins = np.array([(across - 1) / 2, (down - 1) / 2, 0, 0], np.float32)
-    return boxes * np.array([across, down, across, down], np.float32) - margins
+    inner = (letterbox_placement(*size, width, height) for size in image_sizes)
+    growth = np.array([(width / place.width, height / place.height) for place in inner]).take(images, axis=0)
+    unboxed = boxes * np.tile(growth, 2).astype(np.float32)
+    unboxed[:, :2] -= ((growth - 1) / 2).astype(np.float32)
+    return unboxed

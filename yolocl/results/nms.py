@@ -3,12 +3,14 @@
 In order of falling score, each surviving box removes the later boxes of its class that overlap it by more than the
 threshold. The overlap is IoU, less a penalty for the distance of the centres unless the kind is "default".
 
-A frame usually has a few dozen candidates, for which a plain loop beats the fixed cost of NumPy's calls. A class with
-many candidates is searched through a tree of boxes, so that the cost follows the overlaps rather than all pairs.
+A frame usually has a few dozen candidates, for which a plain loop beats the fixed cost of NumPy's calls. For a batch,
+all pairs within each class are compared at once. A class with many candidates is searched through a tree of boxes, so
+that the cost follows the overlaps rather than all pairs.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +23,8 @@ Indices = NDArray[np.intp]
 Doubles = NDArray[np.float64]
 
 _GREEDY_EXPONENT = 0.6  # "greedynms" ignores beta
-_FEW = 128  # up to this many boxes of a class go through the plain loop
+_FEW = 128  # up to this many boxes in all go through the plain loop, and so many of a class are compared in pairs
+_ROWS_IN_PAIRS = 4096  # at once, which bounds the memory
 _BATCH = 256  # boxes of a crowded class that are decided together
 _FAN_OUT = 4
 _MAX_PAIRS = 1 << 13  # (box, node) pairs expanded at once, which bounds the memory
@@ -32,7 +35,7 @@ def suppress(
 ) -> Indices:
     """The ascending indices of the rows that survive. A threshold of 0 keeps all, as in Darknet; so does 1.
 
-    `boxes` holds centre x, centre y, width and height. The rows must already be in order of falling `scores`.
+    `boxes` holds centre x, centre y, width and height. The rows of a class must be in order of falling `scores`.
     """
     if len(scores) < 2 or not 0 < threshold < 1:
         return np.arange(len(scores))
@@ -40,13 +43,21 @@ def suppress(
     if len(scores) <= _FEW:
         return _suppress_few(boxes, class_ids, threshold, exponent)
 
-    _, groups, counts = np.unique(class_ids, return_inverse=True, return_counts=True)
-    sparse = np.flatnonzero(counts[groups] <= _FEW)
-    kept = [sparse[_suppress_few(boxes[sparse], class_ids[sparse], threshold, exponent)]]
-    for group in np.flatnonzero(counts > _FEW):
-        members = np.flatnonzero(groups == group)
-        kept.append(members[_suppress_crowd(boxes[members], threshold, exponent)])
-    return np.sort(np.concatenate(kept))
+    order = np.argsort(class_ids, kind="stable")
+    ordered = class_ids[order]
+    starts, stops = np.searchsorted(ordered, ordered), np.searchsorted(ordered, ordered, "right")
+    crowded, ranks = stops - starts > _FEW, np.arange(len(order)) - starts
+    alive = np.ones(len(order), np.bool_)
+    for start in np.flatnonzero(crowded & (ranks == 0)).tolist():
+        members = order[start : stops[start]]
+        alive[members] = _suppress_crowd(boxes[members], threshold, exponent)
+    sparse, ranks = order[~crowded], ranks[~crowded]
+    cuts = [first - int(ranks[first]) for first in range(0, len(sparse), _ROWS_IN_PAIRS)]  # between classes
+    for start, stop in itertools.pairwise([*cuts, len(sparse)]):
+        alive[sparse[start:stop]] = _suppress_in_pairs(
+            boxes[sparse[start:stop]], ranks[start:stop], threshold, exponent
+        )
+    return np.flatnonzero(alive)
 
 
 def _suppress_few(boxes: NDArray[Any], class_ids: NDArray[Any], threshold: float, exponent: float | None) -> Indices:
@@ -77,12 +88,37 @@ def _suppress_few(boxes: NDArray[Any], class_ids: NDArray[Any], threshold: float
     return np.array(kept, np.intp)
 
 
+def _suppress_in_pairs(
+    boxes: NDArray[Any], ranks: Indices, threshold: float, exponent: float | None
+) -> NDArray[np.bool_]:
+    """Which boxes survive. Each class is a run of rows, and `ranks` counts the rows of its class before a row."""
+    later = np.repeat(np.arange(len(ranks)), ranks)
+    earlier = later - (np.repeat(np.cumsum(ranks), ranks) - np.arange(len(later)))
+    with np.errstate(all="ignore"):
+        edges = _edges(boxes)
+        close = _too_close(edges.take(earlier, axis=1), edges.take(later, axis=1), threshold, exponent)
+    earlier, later = earlier[close], later[close]
+    # A box goes if a surviving one is too close. Each round settles at least one more rank, and most settle all.
+    alive = np.ones(len(ranks), np.bool_)
+    while True:
+        survivors = np.ones(len(ranks), np.bool_)
+        survivors[later[alive[earlier]]] = False
+        if np.array_equal(survivors, alive):
+            return alive
+        alive = survivors
+
+
+def _edges(boxes: NDArray[Any]) -> Doubles:
+    """Left, top, right and bottom along the first axis."""
+    columns = boxes.T.astype(np.float64)
+    return np.concatenate([columns[:2] - columns[2:] / 2, columns[:2] + columns[2:] / 2])
+
+
 def _suppress_crowd(boxes: NDArray[Any], threshold: float, exponent: float | None) -> NDArray[np.bool_]:
     """Which boxes of one class survive."""
     alive = np.ones(len(boxes), np.bool_)
     with np.errstate(all="ignore"):
-        x, y, w, h = boxes.T.astype(np.float64)
-        edges = np.stack([x - w / 2, y - h / 2, x + w / 2, y + h / 2])
+        edges = _edges(boxes)
         # A box that is empty, infinite or NaN overlaps nothing.
         pending = np.flatnonzero(np.isfinite(edges).all(axis=0) & (edges[2:] > edges[:2]).all(axis=0))
         tree = None

@@ -47,14 +47,6 @@ def is_bundle(path: Path) -> bool:
     return (path / MANIFEST).is_file()
 
 
-def check_free(path: Path) -> None:
-    """Only a new folder, an empty one or an earlier bundle may be written to."""
-    if is_bundle(path):
-        read_manifest(path)
-    elif path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists and is not a bundle. Give a new folder.")
-
-
 def read_manifest(path: Path) -> dict[str, Any]:
     manifest = read_stored(path / MANIFEST, "bundle", VERSION, REMEDY)
     if manifest.pop("checksum", None) != _seal(manifest):

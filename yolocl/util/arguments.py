@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from pathlib import Path
@@ -26,6 +27,16 @@ def fraction(name: str, value: Any) -> float:
     number: Any = value
     if isinstance(value, bool) or not isinstance(value, float | Real) or not 0 <= number <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
+
+
+def seconds(name: str, value: Any) -> float:
+    """From a number, or from text such as 90, 1:30 or 1:02:03.5."""
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}(:[0-5][0-9]){0,2}(\.[0-9]*)?|\.[0-9]+", value):
+        return float(sum(float(part) * 60**place for place, part in enumerate(reversed(value.split(":")))))
+    number: Any = value
+    if isinstance(value, bool) or not isinstance(value, float | Real) or not 0 <= number < 1e12:
+        raise InputError(f"{name} must be a time in seconds or as M:SS, such as 90 or 1:30, not {value!r}")
     return float(value)
 
 

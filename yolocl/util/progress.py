@@ -1,20 +1,34 @@
-"""A progress bar for work that comes in long, blocking calls."""
+"""Progress bars, and lines of output that keep clear of them."""
 
 from __future__ import annotations
 
+import logging
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, NoReturn
 
 from tqdm import tqdm
 
 _QUIET_SECONDS, _TICK_SECONDS = 2.0, 0.5
 
 
+def progress_bar(**settings: Any) -> tqdm[NoReturn]:
+    """On a terminal, unless yolocl's notes are turned off."""
+    return tqdm(leave=False, **{"disable": logging.getLogger("yolocl").disabled or None, **settings})
+
+
+def print_line(text: str) -> None:
+    """To stdout, at once."""
+    tqdm.write(text + "\n", file=sys.stdout, end="")
+    sys.stdout.flush()
+
+
 @contextmanager
 def ticking_bar(description: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
     """Gives the call that advances it. On a terminal it appears if the work lasts, and its clock runs between calls."""
-    bar = tqdm(total=total, desc=description, unit=unit, delay=_QUIET_SECONDS, miniters=0, leave=False, disable=None)
+    bar = progress_bar(total=total, desc=description, unit=unit, delay=_QUIET_SECONDS, miniters=0)
     finished = threading.Event()
 
     def tick() -> None:

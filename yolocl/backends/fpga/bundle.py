@@ -14,7 +14,7 @@ from yolocl.backends.fpga.boards import Board
 from yolocl.backends.fpga.design import INTERFACE, SOURCE, Design
 from yolocl.backends.fpga.resources import resources_of
 from yolocl.errors import DeviceError, InputError
-from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, check_free, is_bundle, read_bundle, read_manifest
+from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, is_bundle, read_bundle, read_manifest
 from yolocl.runtime.choice import matching_devices
 from yolocl.runtime.context import context_for, device_errors
 from yolocl.runtime.devices import Device, list_devices
@@ -39,7 +39,6 @@ def compile_bundle(path: Path, board: Board, design: Design) -> Bundle:
             f"{design} cannot fit the {board.name}: it needs about {excess}.\n"
             "Lower --vec-size or --lane-num; `yolocl info --board NAME --explore` shows what fits."
         )
-    check_free(path)
     command = aoc_command(board.aoc_board)
     fields = {"kind": "fpga", "interface": INTERFACE, "board": board.name, "aoc_board": board.aoc_board}
     script = f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n'

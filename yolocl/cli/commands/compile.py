@@ -18,8 +18,9 @@ from yolocl.cli.messages import note
 from yolocl.cli.results import Results
 from yolocl.errors import InputError
 from yolocl.formats.model import read_model
+from yolocl.outputs import replacing
 from yolocl.pipeline.runner import Runner
-from yolocl.runtime.bundles import Bundle, check_free
+from yolocl.runtime.bundles import Bundle
 from yolocl.runtime.choice import choose_device, requested_device
 from yolocl.tools import measure
 from yolocl.util.limits import IMAGE_CHANNELS
@@ -35,6 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_board_options(arguments)
     if arguments.json and Path(arguments.json).resolve().parent == arguments.out.resolve():
         raise InputError("--json must be outside the bundle")
+    replacing.check_replaceable("--out", arguments.out, replacing.BUNDLE)
     with Results(arguments.json) as results:
         if arguments.board:
             bundle = _for_board(arguments)
@@ -69,7 +71,6 @@ def _for_device(arguments: argparse.Namespace) -> Bundle:
         raise InputError("The reference has nothing to compile. Give --board, or another --device.")
     if arguments.precision == "int8" or arguments.backend == "fpga" or choose_device(arguments.device).kind == "fpga":
         raise InputError("An FPGA's bundle needs --board NAME, such as --board emulator.")
-    check_free(arguments.out)
     if holds_board_binary(arguments.out):
         raise InputError(f"{arguments.out} holds an FPGA's binary. Delete it, or give a new folder.")
     with options.load_runner(options.locate_model(arguments, need_weights=False), arguments) as runner:

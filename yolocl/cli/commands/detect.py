@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import argparse
+import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path, PurePath
 
 from yolocl.cli import options
 from yolocl.cli.detect_report import DetectReport
-from yolocl.cli.detection import add_detection_options, open_detector
+from yolocl.cli.detection import add_detection_options, add_drawing_options, drawing_style, open_detector
 from yolocl.cli.inputs import Inputs, add_sources_argument
 from yolocl.cli.interrupts import Interrupts
-from yolocl.cli.messages import note
-from yolocl.cli.results import check_json_target
 from yolocl.cli.resuming import resume_record
-from yolocl.errors import YoloclError
-from yolocl.outputs.csv_rows import check_csv_target
+from yolocl.errors import InputError, YoloclError, YoloclWarning
+from yolocl.media.video_reader import EVERY_FRAME, FrameSelection
+from yolocl.outputs.job import JobOutputs
 from yolocl.outputs.output_folder import OutputFolder
+from yolocl.outputs.records import CsvRows, JsonLines
 from yolocl.outputs.resume import ResumeRecord
-from yolocl.outputs.saving import SaveOptions, save_pictures
-from yolocl.pipeline.pictures import Event, Picture, detect_pictures, read_pictures
+from yolocl.outputs.saving import SavedPicture, SaveOptions, save_pictures
+from yolocl.pipeline.jobs import detect_sources
+from yolocl.pipeline.options import frame_selection
+from yolocl.pipeline.pictures import End
 from yolocl.pipeline.sources import Source
+from yolocl.util.arguments import seconds
+
+_log = logging.getLogger("yolocl")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,43 +40,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--crops", action="store_true", help="save the picture in each box under DIR/crops")
     add("--csv", metavar="FILE", help="write a row for each detection; - is stdout")
     add("--resume", action="store_true", help="go on from where the same command stopped")
-    add_detection_options(parser)
+    add("--quiet", action="store_true", help="print no tables, notes or progress; only warnings and errors")
+    add_drawing_options(parser)
+    add = parser.add_argument_group("video").add_argument
+    add("--stride", metavar="N", type=options.positive, default=1, help="take every Nth frame (default: 1)")
+    add("--start", metavar="T", type=_time, help="begin at this time, in seconds or M:SS")
+    add("--end", metavar="T", type=_time, help="stop before this time")
+    add("--clips", action="store_true", help="save only the stretches with a detection, each as a video of its own")
+    add("--audio", action="store_true", help="keep the source's sound and timestamps in the copy")
+    add_detection_options(parser, automatic_batch=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    _log.disabled = arguments.quiet
+    selection = _selection(arguments)
     _check_logs(arguments)
     inputs = Inputs(arguments.sources, skip=arguments.out, videos=True)
     sources = inputs.sources
     if not sources:
         return inputs.exit_status
-    wanted = SaveOptions(not arguments.no_save, arguments.txt, arguments.crops)
-    folder = _output_folder(arguments.out, sources, wanted) if any(wanted) else None
+    if (selection != EVERY_FRAME or arguments.audio) and not any(source.is_video for source in sources):
+        warnings.warn(
+            "--stride, --start, --end and --audio have no effect: no source is a video", YoloclWarning, stacklevel=1
+        )
     files = options.locate_model(arguments)
-    with Interrupts() as interrupts, open_detector(files, arguments) as detector, ExitStack() as stages:
-        record = resume_record(arguments, sources, files, detector, wanted)
+    with Interrupts() as interrupts, ExitStack() as stack:
+        targets = ((JsonLines, arguments.json), (CsvRows, arguments.csv))
+        logs = [stack.enter_context(closing(kind(target))) for kind, target in targets if target is not None]
+        batch = options.job_batch(arguments, sources)
+        detector = stack.enter_context(open_detector(files, arguments, batch))
+        style = drawing_style(arguments, detector)
+        saving = SaveOptions(
+            not arguments.no_save, arguments.txt, arguments.crops, arguments.clips, arguments.audio, style
+        )
+        folder = (
+            stack.enter_context(closing(_output_folder(arguments.out, sources, saving)))
+            if saving.saves_anything
+            else None
+        )
+        record = stack.enter_context(resume_record(arguments, sources, files, detector, saving, logs))
         if record and arguments.resume:
             sources = _resume(record, sources, folder)
-        report = stages.enter_context(closing(DetectReport(arguments, detector.runner.name, record, len(sources))))
-        events = stages.enter_context(closing(read_pictures(sources, detector.runner.image_channels())))
-        events = stages.enter_context(closing(detect_pictures(events, detector)))
-        if folder:
-            events = stages.enter_context(closing(save_pictures(events, folder, wanted, detector.options.tile)))
-        _report_all(events, report, inputs, interrupts)
+        outputs = stack.enter_context(closing(JobOutputs(logs, record, folder, saving, selection)))
+        text = not arguments.quiet and "-" not in (arguments.json, arguments.csv)
+        report = stack.enter_context(closing(DetectReport(arguments.out, len(sources), text=text)))
+        events = stack.enter_context(
+            closing(save_pictures(detect_sources(sources, detector, selection), folder, saving))
+        )
+        _write_all(events, outputs, report, inputs, interrupts)
     return inputs.exit_status
 
 
+def _selection(arguments: argparse.Namespace) -> FrameSelection:
+    try:
+        return frame_selection(arguments.stride, arguments.start, arguments.end)
+    except InputError as error:
+        raise argparse.ArgumentError(None, f"--{error}") from error
+
+
 def _check_logs(arguments: argparse.Namespace) -> None:
-    """Both, before either is replaced."""
+    """Before anything is downloaded or compiled."""
     if arguments.json and arguments.csv and Path(arguments.json).resolve() == Path(arguments.csv).resolve():
         raise argparse.ArgumentError(None, "--json and --csv cannot go to the same place")
-    check_json_target(arguments.json)
-    check_csv_target(arguments.csv)
+    CsvRows.check(arguments.csv)
+    JsonLines.check(arguments.json)
 
 
-def _output_folder(path: Path, sources: Sequence[Source], wanted: SaveOptions) -> OutputFolder:
+def _output_folder(path: Path, sources: Sequence[Source], saving: SaveOptions) -> OutputFolder:
     if path.exists() and not path.is_dir():
         raise YoloclError(f"cannot save {path}: it is not a folder; give another --out, or --no-save")
-    return OutputFolder(path, sources, wanted.subfolders)
+    return OutputFolder(path, sources, saving.subfolders)
 
 
 def _resume(record: ResumeRecord, sources: Sequence[Source], folder: OutputFolder | None) -> list[Source]:
@@ -79,16 +119,30 @@ def _resume(record: ResumeRecord, sources: Sequence[Source], folder: OutputFolde
         while record.names:
             folder.reserve(PurePath(record.names.pop()))
     left = list(record.unfinished(sources))
-    note(f"resuming: {len(sources) - len(left)} of {len(sources)} are done")
+    _log.info("resuming: %d of %d are done", len(sources) - len(left), len(sources))
     return left
 
 
-def _report_all(events: Iterator[Event], report: DetectReport, inputs: Inputs, interrupts: Interrupts) -> None:
+def _write_all(
+    events: Iterator[SavedPicture | End],
+    outputs: JobOutputs,
+    report: DetectReport,
+    inputs: Inputs,
+    interrupts: Interrupts,
+) -> None:
     for event in events:
         with interrupts.deferred():
-            if isinstance(event, Picture):
-                report.picture(event)
-            else:
-                report.end(event)
+            if isinstance(event, End):
+                report.end(event, outputs.end(event))
                 if event.error:
                     inputs.report(event.source, event.error)
+            else:
+                outputs.add(event)
+                report.picture(event)
+
+
+def _time(text: str) -> float:
+    try:
+        return seconds("it", text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error).removeprefix("it ")) from error

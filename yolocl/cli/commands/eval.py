@@ -12,7 +12,7 @@ from tqdm import tqdm
 from yolocl.backends.opening import float32_device
 from yolocl.cli import options
 from yolocl.cli.messages import note, report_error
-from yolocl.cli.results import Results, rounded, table
+from yolocl.cli.results import Results, table
 from yolocl.errors import InputError, YoloclError
 from yolocl.evaluation.coco import CocoDataset
 from yolocl.evaluation.datasets import Sample, read_dataset
@@ -20,9 +20,11 @@ from yolocl.evaluation.plot import Line, plot_precision_recall
 from yolocl.evaluation.predictions import DARKNET_MAP, DARKNET_VALID, predict
 from yolocl.evaluation.scores import MAX_POINTS, Counts, Scores, score
 from yolocl.formats.darknet.data import read_data
+from yolocl.formats.model import ParsedModel, read_model
 from yolocl.outputs.output_folder import OutputFolder
 from yolocl.pipeline.runner import Runner
 from yolocl.pipeline.sources import Source
+from yolocl.util.numbers import rounded
 
 _PLOT = Source("the plot", Path(), PurePath("precision-recall.png"))
 _TITLES = ("class", "objects", "AP", "precision", "recall", "TP", "FP", "FN")
@@ -42,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--images", metavar="DIR", type=Path, help="the images of a COCO file (default: sought near it)")
     add("--out", metavar="DIR", type=Path, default=Path("predictions"), help="for the plot (default: predictions)")
     add("--no-save", action="store_true", help="save no plot")
-    options.add_model_options(parser)
+    options.add_model_options(parser, automatic_batch=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -50,10 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     files = options.locate_model(arguments)
     if files.names is None and arguments.dataset.suffix.lower() == ".data":
         files = dataclasses.replace(files, names=read_data(arguments.dataset).names)
+    sources = job.read(read_model(files, arguments.size))
+    arguments.batch = options.job_batch(arguments, sources)
     with options.load_runner(files, arguments) as runner:
-        job.read(runner)
-        if arguments.json and Path(arguments.json).resolve() == arguments.dataset.resolve():
-            raise InputError(f"--json would overwrite {arguments.dataset}; give another name, or -")
         results, outcome = Results(arguments.json), job.measure(runner)
         record, lines = _record(runner, outcome, arguments), _lines(runner, outcome, arguments)
     with results:
@@ -85,14 +86,15 @@ class _Job:
         if arguments.images and not self._is_coco:
             raise InputError("--images is for a COCO annotation file; a Darknet data set names its own images")
 
-    def read(self, runner: Runner) -> None:
-        if not runner.network.heads:
-            raise InputError(f"{runner.name} has no detection head, and eval measures only detectors")
+    def read(self, model: ParsedModel) -> list[Source]:
+        if not model.network.heads:
+            raise InputError(f"{model.files.name} has no detection head, and eval measures only detectors")
         if self._is_coco:
-            self._coco = CocoDataset(self._arguments.dataset, runner.names, self._arguments.images)
+            self._coco = CocoDataset(self._arguments.dataset, model.names, self._arguments.images)
             self._samples = self._coco.samples
         else:
-            self._samples = read_dataset(self._arguments.dataset, len(runner.names), self._fail, self._arguments.out)
+            self._samples = read_dataset(self._arguments.dataset, len(model.names), self._fail, self._arguments.out)
+        return [sample.source for sample in self._samples]
 
     def measure(self, runner: Runner) -> _Outcome:
         iou, thresh = self._arguments.iou, self._arguments.thresh

@@ -10,6 +10,7 @@ from yolocl.cli import options
 from yolocl.cli.results import Results, byte_size
 from yolocl.errors import InputError, YoloclError
 from yolocl.formats.model import read_model
+from yolocl.outputs import replacing
 from yolocl.util.files import write_whole
 
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.onnx and Path(arguments.onnx).suffix.lower() != ".onnx":  # so it can never replace a model's own files
+    if arguments.onnx and Path(arguments.onnx).suffix.lower() != ".onnx":
         raise InputError(f"--onnx takes the file to write, whose name must end in .onnx, not {arguments.onnx}")
     if arguments.precision != "fp32":
         raise InputError(f"ONNX models are written in fp32, not {arguments.precision}")
@@ -29,10 +30,12 @@ def run(arguments: argparse.Namespace) -> int:
     from yolocl.formats.onnx.model import to_onnx
 
     files = options.locate_model(arguments)
+    path = Path(arguments.onnx or f"{files.name}.onnx")
+    replacing.check_replaceable("--onnx", path, replacing.ONNX_MODEL)
     parsed = read_model(files, arguments.size)
     names = parsed.names if files.names else []
     model = to_onnx(parsed.network, parsed.read_weights(), decode=arguments.decode, name=files.name, names=names)
-    path, data = Path(arguments.onnx or f"{files.name}.onnx"), model.SerializeToString()
+    data = model.SerializeToString()
     inputs, outputs = (
         {
             value.name: [axis.dim_param or axis.dim_value for axis in value.type.tensor_type.shape.dim]

@@ -15,8 +15,9 @@ from yolocl.formats.model import read_model
 from yolocl.graph import resize
 from yolocl.graph.network import Network
 from yolocl.media.images import decode_image
+from yolocl.outputs import replacing
 from yolocl.pipeline.placing import detection_placer
-from yolocl.quantization.calibration import Calibrator, check_replaceable, write_calibration
+from yolocl.quantization.calibration import Calibrator, write_calibration
 from yolocl.util.limits import IMAGE_CHANNELS
 
 
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    check_replaceable(arguments.out)
+    replacing.check_replaceable("--out", arguments.out, replacing.CALIBRATION)
     if arguments.json and Path(arguments.json).resolve() == arguments.out.resolve():
         raise InputError("--json and --out name the same file")
     inputs, files = Inputs(arguments.sources), options.locate_model(arguments)

@@ -7,8 +7,9 @@ import argparse
 from tqdm import tqdm
 
 from yolocl.cli import options
-from yolocl.cli.results import Results, rounded, table
+from yolocl.cli.results import Results, table
 from yolocl.tools.tune import stages_to_tune, tune
+from yolocl.util.numbers import rounded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

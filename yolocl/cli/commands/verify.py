@@ -6,8 +6,9 @@ import argparse
 
 from yolocl.cli import options
 from yolocl.cli.messages import note, report_error
-from yolocl.cli.results import Results, rounded, table
+from yolocl.cli.results import Results, table
 from yolocl.tools.verify import StageError, verify
+from yolocl.util.numbers import rounded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

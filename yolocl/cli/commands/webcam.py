@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from yolocl.cli import options
-from yolocl.cli.detection import add_detection_options, detection_record, open_detector
+from yolocl.cli.detection import add_detection_options, open_detector
 from yolocl.cli.interrupts import Interrupts
 from yolocl.cli.messages import note, report_error
 from yolocl.cli.results import Results
@@ -22,8 +22,10 @@ from yolocl.media import video_writer
 from yolocl.media.cameras import Camera, Mode
 from yolocl.media.drawing import with_status_bar
 from yolocl.media.window import Windows, why_no_window
+from yolocl.outputs.replacing import new_file
 from yolocl.server.live_page import serving
 from yolocl.util.files import write_whole
+from yolocl.util.numbers import rounded
 
 _DEFAULT_PORT = 8080
 _ESCAPE = "\x1b"
@@ -58,18 +60,22 @@ def run(arguments: argparse.Namespace) -> int:
             note(f"watch at {page}")
         batch = max(arguments.batch, len(feeds))
         detector = stack.enter_context(open_detector(options.locate_model(arguments), arguments, batch))
-        results = stack.enter_context(Results(arguments.json))
+        results = stack.enter_context(Results(arguments.json, from_a_camera=True))
         detector.warm_up()
 
         def log(feed: Feed, result: LiveResult) -> None:
             if arguments.json:
-                captured, name = result.captured, detector.runner.name
-                times = {"time": captured.time, "capture_time": captured.unix_time, "delay_ms": result.delay_ms}
-                results.record(detection_record(feed.camera.label, captured.number, result.found, name, **times))
+                captured = result.captured
+                fields = replace(
+                    result.found, source=feed.camera.label, frame=captured.number, time=captured.time
+                ).to_dict()
+                results.record(
+                    fields | {"capture_time": rounded(captured.unix_time, 3), "delay_ms": rounded(result.delay_ms, 3)}
+                )
 
         with LiveLoop(feeds, detector, log, arguments.frames) as loop:
             for feed in feeds if arguments.record else ():
-                loop.start(record, feed, _new_file(arguments.record), loop.stopped)
+                loop.start(record, feed, new_file(arguments.record), loop.stopped)
             if in_window:
                 _show_windows(feeds, loop, arguments.out)
             while not loop.stopped.wait(0.2):  # on Windows, an endless wait would not hear Ctrl-C
@@ -111,23 +117,11 @@ def _show_windows(feeds: Sequence[Feed], loop: LiveLoop, snapshots: Path) -> Non
 def _save_snapshot(result: LiveResult, folder: Path) -> None:
     path = folder / time.strftime("snapshot-%Y%m%d-%H%M%S.jpg", time.localtime(result.captured.unix_time))
     try:
-        path = _new_file(path)
+        path = new_file(path)
         write_whole(path, result.jpeg())
         note(f"saved {path}")
     except OSError as error:  # no reason to end a recording
         report_error(f"cannot save {path}: {error.strerror}; give another --out")
-
-
-def _new_file(wanted: Path) -> Path:
-    """Creates `wanted`, or else NAME-2, NAME-3, ...: what a camera saw cannot be made again, so nothing is replaced."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    path, numbers = wanted, itertools.count(2)
-    while True:
-        try:
-            path.touch(exist_ok=False)
-            return path
-        except FileExistsError:
-            path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
 
 
 def _speed(result: LiveResult | None) -> str:

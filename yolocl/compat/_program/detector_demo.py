@@ -23,7 +23,8 @@ from yolocl.media.drawing import draw_detections
 from yolocl.media.images import Pixels, encode_image
 from yolocl.media.video_writer import VideoWriter
 from yolocl.media.window import Windows
-from yolocl.pipeline.detector import DetectOptions, Detector
+from yolocl.pipeline.detector import Detector
+from yolocl.pipeline.options import DetectOptions
 from yolocl.pipeline.runner import Runner
 from yolocl.results.detections import Detections
 from yolocl.util.files import write_whole

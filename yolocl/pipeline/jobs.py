@@ -1,0 +1,143 @@
+"""The road from sources to results. Its stages work at the same time, and results keep the order of the sources.
+
+    read and demux -> decode, on every core -> gather a batch -> upload, run and NMS, several batches at once
+
+Python's lock allows about 2,000 pictures a second only if little is done under it for each one. So all that touches
+pixels is a library call that lets go of it, and all that can be done for a whole batch at once is.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from yolocl.errors import InputError
+from yolocl.media.images import Pixels, decode_image
+from yolocl.media.video_reader import EVERY_FRAME, DecodedFrame, FrameSelection, VideoReader
+from yolocl.pipeline.batching import BATCH_BYTES
+from yolocl.pipeline.classifier import Classification, Classifier
+from yolocl.pipeline.detector import Detector
+from yolocl.pipeline.pictures import End, Picture
+from yolocl.pipeline.runner import Runner
+from yolocl.pipeline.sources import Source
+from yolocl.pipeline.threads import OrderedMap
+from yolocl.results.detections import Detections
+from yolocl.util.resources import usable_cores
+
+Found = TypeVar("Found")
+DetectEvent = tuple[Picture, Detections] | End
+
+_BYTES_FOR_EACH_CORE = 32 << 20  # of pictures that wait between two stages
+_GATHERING_SECONDS = 0.05  # after which a batch goes as it is, so that a slow source holds no result back
+
+
+def detect_sources(
+    sources: Iterable[Source], detector: Detector, selection: FrameSelection = EVERY_FRAME
+) -> Generator[DetectEvent, None, None]:
+    """Each picture with its detections, which carry it as their `image`. Close it if it is not read to its end."""
+
+    def detect(pictures: Sequence[Picture]) -> list[Detections]:
+        return list(map(_located, detector.detect([picture.for_model for picture in pictures]), pictures))
+
+    return _run(sources, selection, detector.runner, detect, detector.batches_in_flight)
+
+
+def classify_sources(
+    sources: Iterable[Source], classifier: Classifier
+) -> Generator[tuple[Picture, list[Classification]] | End, None, None]:
+    def classify(pictures: Sequence[Picture]) -> list[list[Classification]]:
+        return classifier.classify([picture.for_model for picture in pictures])
+
+    return _run(sources, EVERY_FRAME, classifier.runner, classify, 2)
+
+
+def pictures_ahead(pixels: Pixels) -> int:
+    """How many pictures like this one a stage may hold: enough to keep every core busy, unless they are very large."""
+    cores = usable_cores()
+    return max(2, min(4 * cores, cores * _BYTES_FOR_EACH_CORE // pixels.nbytes))
+
+
+def _run(
+    sources: Iterable[Source],
+    selection: FrameSelection,
+    runner: Runner,
+    model: Callable[[Sequence[Picture]], list[Found]],
+    in_flight: int,
+) -> Generator[tuple[Picture, Found] | End, None, None]:
+    reads, cores = _reads(sources, selection, runner.image_channels()), usable_cores()
+    decoded = OrderedMap(lambda read: read(), reads, cores, ahead=cores)
+    results = OrderedMap(partial(_run_batch, model), _batches(decoded, runner.batch), in_flight, ahead=in_flight + 1)
+    with closing(results), closing(decoded):
+        for batch in results:
+            yield from batch
+
+
+def _reads(
+    sources: Iterable[Source], selection: FrameSelection, channels: int
+) -> Iterator[Callable[[], Picture | End]]:
+    """For each event, the part of reading it that any thread can do."""
+    for source in sources:
+        if not source.is_video:
+            yield partial(_read_image, source, channels)
+            continue
+        try:
+            with closing(VideoReader(source.location, source.label)) as video:
+                for frame in video.frames(selection):
+                    yield partial(_convert_frame, source, frame)
+        except InputError as error:
+            yield partial(End, source, error)
+        else:
+            yield partial(End, source, None)
+
+
+def _read_image(source: Source, channels: int) -> Picture | End:
+    try:
+        data = source.read()
+        pixels = decode_image(data, source.label, 3)
+        return Picture(source, pixels, pixels if channels == 3 else decode_image(data, source.label, channels))
+    except InputError as error:
+        return End(source, error)
+
+
+def _convert_frame(source: Source, frame: DecodedFrame) -> Picture:
+    pixels = frame.pixels()
+    return Picture(source, pixels, pixels, frame.position)
+
+
+def _batches(events: OrderedMap[Picture | End], size: int) -> Iterator[list[Picture | End]]:
+    for first in events:
+        batch, count, held = [first], 0, 0
+        deadline = time.monotonic() + _GATHERING_SECONDS
+        while True:
+            if isinstance(last := batch[-1], Picture):
+                count, held = count + 1, held + last.pixels.nbytes
+                events.ahead = pictures_ahead(last.pixels)
+            if count in (0, size) or held >= BATCH_BYTES or not events.ready_by(deadline):
+                break
+            batch.append(next(events))
+        yield batch
+
+
+def _run_batch(
+    model: Callable[[Sequence[Picture]], list[Found]], batch: list[Picture | End]
+) -> list[tuple[Picture, Found] | End]:
+    """If the model refuses a batch, finds the images at fault by trying each alone."""
+    pictures = [event for event in batch if isinstance(event, Picture)]
+    try:
+        found = iter(model(pictures) if pictures else ())
+    except InputError as error:
+        if len(batch) > 1:
+            return [result for event in batch for result in _run_batch(model, [event])]
+        if pictures[0].position:
+            raise
+        return [End(pictures[0].source, error)]
+    return [(event, next(found)) if isinstance(event, Picture) else event for event in batch]
+
+
+def _located(found: Detections, picture: Picture) -> Detections:
+    number, seconds = (picture.position.number, picture.position.time) if picture.position else (0, None)
+    return replace(found, source=picture.source.label, frame=number, time=seconds, image=picture.pixels)
