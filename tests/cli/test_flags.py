@@ -130,10 +130,7 @@ EFFECTS += [
     ("darknet", DEMO, "-prefix shot", "wrote shot_00000001.jpg"),
     ("darknet", DEMO, "-dontdraw_bbox", r"\A(?!(?s:.*)red: 98%)"),
     ("darknet", "classifier predict toy.data sorter.cfg sorter.weights red.png", "-t 2", "blue: 0"),
-    *(
-        ("darknet", DEMO, f"-{flag} 1", "error: .*not supported")
-        for flag in ("json_port", "mjpeg_port", "http_post_host", "s")
-    ),
+    ("darknet", DEMO, "-http_post_host 1", "error: .*not supported"),
     ("darknet", DEMO, "-benchmark_layers", "error: .*not supported"),
 ]
 
@@ -153,7 +150,7 @@ IGNORED = [
     ("compile", f"{BOARD} --cfg toy.cfg", "--weights toy.weights"),
     ("download", "--all --list", "--model codes"),
     ("darknet", f"{TEST} --device reference", "-i 0, -nogpu"),
-    ("darknet", DEMO, "-c 0"),
+    ("darknet", DEMO, "-c 0, -s 1"),
     ("darknet", TEST, "-clear, -map, -show, -show_imgs, -topk, -cuda_debug_sync, -hier 1, -avgframes 1, -gpus 0"),
     ("darknet", TEST, "-chart a, -mAP_epochs 1, -num_of_clusters 1, -width 1, -height 1"),
 ]
@@ -163,7 +160,7 @@ EVERY_COMMAND = {"-h", "--help", "--debug", "--json"}  # `main` has these
 # They need a window, a camera or a clock: see test_webcam*.py and tests/compat/program.
 ELSEWHERE = {
     *(("webcam", flag) for flag in ("--resolution", "--fps", "--mjpg")),
-    *(("darknet", flag) for flag in ("-benchmark", "-time_limit_sec")),
+    *(("darknet", flag) for flag in ("-benchmark", "-time_limit_sec", "-json_port", "-mjpeg_port")),
 }
 
 EFFECT_CASES = [(command, *rest) for commands, *rest in EFFECTS for command in commands.split()]

@@ -37,7 +37,13 @@ detected = {"all": model.detect(image), "by class": model.detect(image, 0.3, 0.4
 model.setNmsAcrossClasses(True)
 detected["across classes"] = model.detect(image, confThreshold=0.3, nmsThreshold=0.4)
 
+shape = 2, 3, 64, 96
+ids, *shapes = net.getLayersShapes(shape)
 report = {
+    "counts": [[net.getFLOPS(i, shape), *net.getMemoryConsumption(i, shape)] for i in ids.tolist()],
+    "shapes": [[[blob.tolist() for blob in blobs] for blobs in side] for side in shapes],
+    "blobs": [[[*blob.shape, float(blob.flat[-1])] for blob in net.getLayer(name).blobs] for name in names],
+    "types": net.getLayerTypes(),
     "layers": [[name, net.getLayer(net.getLayerId(name)).type] for name in names],
     "outputs": outputs,
     "boxes": {"script": found} | {key: np.column_stack(value).tolist() for key, value in detected.items()},

@@ -49,6 +49,7 @@ SHAPES = {
     "v3": STEM + RESIDUAL + yolo("2,3") + FINER + yolo("0,1"),
     "v3 with nms": STEM + yolo("2,3", "thresh=0.1 nms_threshold=0.3"),
     "v4": STEM + conv(8, "mish") + SPLIT + yolo("1,2", "scale_x_y=1.2"),
+    "silu": STEM + conv(8, "silu") + yolo("1,2"),
     "v7": STEM + conv(8, "swish") + yolo("1,2", "scale_x_y=2 new_coords=1", "logistic"),
 }
 
@@ -75,7 +76,8 @@ def assert_as_opencv4(folder, cfg, weights, size):
     with np.load(folder / "got.npz") as got_file, np.load(folder / "want.npz") as want_file:
         got_arrays, want_arrays = dict(got_file), dict(want_file)
     got, want = (json.loads(arrays.pop("report").item()) for arrays in (got_arrays, want_arrays))
-    assert (got["layers"], got["outputs"]) == (want["layers"], want["outputs"])
+    for key in ("layers", "outputs", "types", "shapes", "counts", "blobs"):
+        assert got[key] == want[key], key
     for key, rows in want_arrays.items():
         assert (got_arrays[key].shape, got_arrays[key].dtype) == (rows.shape, rows.dtype)
         np.testing.assert_allclose(got_arrays[key], rows, rtol=TOLERANCE, atol=TOLERANCE)
@@ -86,7 +88,7 @@ def assert_as_opencv4(folder, cfg, weights, size):
         np.testing.assert_allclose(ours[:, 2:], theirs[:, 2:], atol=1, err_msg=key)  # whole pixels, rounded down
 
 
-@pytest.mark.filterwarnings("ignore:.*nms_threshold")
+@pytest.mark.filterwarnings("ignore:.*nms_threshold", "ignore:.*silu")
 @pytest.mark.parametrize("name", SHAPES)
 def test_each_generation_of_layers(tmp_path, name):
     cfg = read_layers(tmp_path, SHAPES[name], width=64, height=64)

@@ -2,7 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from yolocl.compat import _devices
+import yolocl
+from tests.support.models import picture, write_model
+from yolocl.backends import opening
+from yolocl.compat import _devices, dnn
 from yolocl.errors import DeviceError
 
 
@@ -37,3 +40,27 @@ def test_the_environment_overrules_the_script(machine, monkeypatch):
     machine("cpu", "gpu")
     monkeypatch.setenv("YOLOCL_DEVICE", "gpu")
     assert _devices.device_of_kind("cpu") is _devices.numbered_gpu(-1) is None
+
+
+def forward(files, target):
+    net = dnn.readNet(*files)
+    net.setPreferableTarget(target)
+    net.setInput(dnn.blobFromImage(picture(), 1 / 255, (16, 12)))
+    return net.forward()
+
+
+@pytest.mark.parametrize("target", [dnn.DNN_TARGET_CPU, dnn.DNN_TARGET_CUDA_FP16])
+def test_cv2_dnn_opens_an_fpga_as_load_does(tmp_path, monkeypatch, target):
+    def open_backend(context, name, precision):
+        raise DeviceError(f"{context.kind} {name} {precision.name}")
+
+    board = SimpleNamespace(kind="fpga", name="board")
+    for module in (opening, _devices):
+        monkeypatch.setattr(module, "choose_device", lambda request: board)
+    monkeypatch.setattr(opening, "context_for", lambda device, threads: device)
+    monkeypatch.setattr(opening, "open_backend", open_backend)
+    monkeypatch.setenv("YOLOCL_DEVICE", "fpga")
+    files = write_model(tmp_path)
+    for run in (lambda: yolocl.load(*files), lambda: forward(files, target)):
+        with pytest.raises(DeviceError, match=r"^fpga None fp32$"):
+            run()

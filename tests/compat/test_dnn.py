@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import cv2
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 import yolocl
+from tests.support.conformance import REPOSITORY
 from tests.support.models import CLASSIFIER, DETECTOR, conv, picture, write_model, yolo
 from tests.support.processes import run_python
 from yolocl.compat import dnn
@@ -108,6 +110,74 @@ def test_inner_layers_can_be_asked_for(files, net):
         net.forward("conv_0")
 
 
+def test_every_form_of_forward(net):
+    net.setInputsNames(["image"])
+    net.setInput(blob(), "image")
+    first, last = net.forward(["yolo_4", "yolo_7"])
+    np.testing.assert_equal(net.forward(None), last)
+    for outputs in (net.forward(None, "yolo_4"), net.forward(["yolo_4"], None), net.forwardAndRetrieve(["yolo_4"])[0]):
+        np.testing.assert_equal(outputs, (first,))
+    for outputs in (net.forward([]), net.forward([np.zeros(1)]), net.forward(outputBlobs=None)):
+        np.testing.assert_equal(outputs, (last,))
+
+
+def test_shapes_work_and_memory_are_counted_as_opencv_counts_them(tmp_path):
+    net, shape = dnn.readNet(*write_model(tmp_path, conv(4) + yolo(3, anchors=1))), (2, 3, 4, 6)
+    ids, inputs, outputs = net.getLayersShapes(shape)
+    assert ids.tolist() == [0, 1, 2, 3, 4, 5]
+    want = [[2, 3, 4, 6], [2, 4, 4, 6], [2, 4, 4, 6], [2, 8, 4, 6], [2, 4, 6, 8], [2, 24, 8]]
+    assert [each[0].tolist() for each in outputs] == want
+    assert [each.tolist() for each in inputs[5]] == [want[4], want[0]]
+    flops = [0, 192 * 55, 192, 384 * 9, 0, 60 * (384 + 144)]
+    assert [net.getFLOPS(number, shape) for number in range(6)] == flops
+    assert net.getFLOPS([shape]) == net.getFLOPS(netInputShape=shape) == sum(flops)
+    assert net.getMemoryConsumption(shape) == (4 * (112 + 40 + 2), 4 * (144 + 2 * 192 + 3 * 384))
+    assert net.getLayerTypes() == ("Convolution", "Permute", "ReLU", "Region", "__NetInputLayer__")
+    assert net.getLayersCount("Convolution") == 2
+
+
+def test_parameters_can_be_read_but_not_changed(files, net):
+    values = np.fromfile(files[1], np.float32)[5:]
+    assert net.getParam("conv_0", 1).tolist() == [values[:8].tolist()]
+    assert net.getParam(1).tolist() == values[8:224].reshape(8, 3, 3, 3).tolist()
+    assert net.getLayer(layerName="yolo_4").blobs[0].tolist() == [[3, 4, 3, 4]]
+    with pytest.raises(ValueError, match="read-only"):
+        net.getLayer(1).blobs[0][:] = 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_silu_is_swish(tmp_path):
+    want = heads(dnn.readNet(*write_model(tmp_path, conv(4, activation="swish") + yolo(3))), blob())
+    cfg, weights = write_model(tmp_path, conv(4, activation="swish") + yolo(3))
+    cfg.write_text(cfg.read_text().replace("swish", "silu"))
+    net = dnn.readNet(cfg, weights)
+    np.testing.assert_equal(heads(net, blob()), want)
+    assert (net.getLayer(2).name, net.getLayer(2).type) == ("silu_1", "Swish")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("written", ["", "width=15 height=13 channels=3", "width=1 height=1", "width=99999 height=8"])
+def test_the_blob_sets_the_size_whatever_the_cfg_says(tmp_path, written):
+    layers = conv(4) + conv(4, more="stride=4") + "[upsample] stride=4 [route] layers=-1,0" + yolo(3)
+    cfg, weights = write_model(tmp_path, layers)
+    want = heads(dnn.readNet(cfg, weights), blob(8, 12))
+    cfg.write_text("\n".join(f"[net] {written} {layers}".split()))
+    net = dnn.readNet(cfg, weights)
+    np.testing.assert_equal(heads(net, blob(8, 12)), want)
+    with pytest.raises(yolocl.ModelError, match="The input is 10x12; the nearest sizes that work are 8x12 and 12x12"):
+        heads(net, blob(10, 12))
+
+
+def test_the_manual_mends_scripts_for_older_opencv(net):
+    manual = (REPOSITORY / "docs" / "migration.md").read_text(encoding="utf-8")
+    old, new = (re.search(rf"(?m)^\{sign}(.*getUnconnectedOutLayers\(\).*)", manual)[1] for sign in "-+")
+    scope = {"net": net, "names": net.getLayerNames()}
+    with pytest.raises(IndexError):
+        exec(old, scope)
+    exec(new, scope)
+    assert scope["outputs"] == ["yolo_4", "yolo_7"]
+
+
 def test_classifiers(tmp_path):
     net = dnn.readNet(*write_model(tmp_path, CLASSIFIER))
     assert heads(net, blob(images=2))[0].shape == (2, 9, 1, 1)
@@ -137,6 +207,10 @@ def test_detection_model_gives_whole_pixels_inside_the_frame(files):
         (lambda net: net.forward(), "call setInput"),
         (lambda net: net.forward("yolo_82"), "no layer 'yolo_82'; its outputs are yolo_4, yolo_7"),
         (lambda net: net.setInput(picture()), r"must be \[N, 3, H, W\], not \[15, 20, 3\]"),
+        (lambda net: net.getFLOPS((3, 12, 16)), r"must be \(N, 3, H, W\)"),
+        (lambda net: net.getParam("leaky_1"), "has 0 parameters"),
+        (lambda net: dnn.ClassificationModel(net).classify(picture()), "one output, not 2"),
+        (lambda net: dnn.SegmentationModel(net).segment(picture()), "a map for each class"),
         (lambda net: net.setInput(None), "not NoneType"),
         (lambda net: net.setInput(blob(), "images"), "none called 'images'"),
         (lambda net: net.setPreferableTarget("cuda"), "DNN_TARGET_"),

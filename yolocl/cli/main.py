@@ -94,6 +94,7 @@ def _run_command(words: list[str]) -> int:
     if name != "darknet":  # its results have Darknet's forms
         parser.add_argument("--json", metavar="FILE", help="write the results as JSON Lines; - is stdout")
     parser.add_argument("--debug", action="store_true", help=_DEBUG_HELP)
+    words = getattr(command, "respell", list)(words)  # for a command whose flags have several spellings
     arguments = parser.parse_intermixed_args(words)
     warn_of_ignored_flags(name, words, arguments)
     try:

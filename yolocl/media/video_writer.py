@@ -23,6 +23,7 @@ SUFFIXES = (".mp4", ".mkv", ".avi")
 _QUALITY = {"preset": "veryfast", "crf": "23"}
 _BT_601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion gives
 _CLOCK = Fraction(1, 90_000)  # of frames that keep their own times
+_WITH_INDEX = (".mp4", ".m4v", ".mov", ".3gp")  # unplayable until closed, unless fragmented
 _FRAGMENTED = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "frag_duration": "250000"}
 
 
@@ -91,7 +92,7 @@ class VideoWriter:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         options, settings = {}, dict(_QUALITY)
         if self._live:
-            options = {"flush_packets": "1"} | (_FRAGMENTED if self._path.suffix.lower() == ".mp4" else {})
+            options = {"flush_packets": "1"} | (_FRAGMENTED if self._path.suffix.lower() in _WITH_INDEX else {})
             settings |= {"tune": "zerolatency", "g": str(max(1, round(self._rate)))}
         self._container = self._open.enter_context(pyav().open(file_url(self._path), "w", container_options=options))
         stream = self._container.add_stream("libx264", self._rate, settings, width=width, height=height)

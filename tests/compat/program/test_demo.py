@@ -5,7 +5,7 @@ import cv2
 import pytest
 
 from tests.support.server import serving
-from tests.support.videos import send_mjpeg, write_video
+from tests.support.videos import read_video, send_mjpeg, write_video
 
 RATES = "\nFPS:T \t AVG_FPS:T\n"
 CLOSED = "input video stream closed. \n"
@@ -37,6 +37,13 @@ def test_video_and_pictures_are_saved(darknet):
     assert sorted(file.name for file in Path("shots").iterdir()) == [f"a_0000000{n}.jpg" for n in (1, 2, 3)]
     assert "98%" not in darknet("detector demo TOY clip.avi -prefix plain -dontdraw_bbox").out
     assert cv2.imread("plain_00000001.jpg").std(axis=(0, 1)).max() < 2
+
+
+@pytest.mark.parametrize("suffix", ["m4v", "mov", "MOV", "3gp", "mpg", "mpeg", "ts", "flv", "wmv", "asf"])
+def test_darknets_other_containers(darknet, suffix):
+    write_video("long.avi", 12)
+    assert darknet(f"detector demo TOY long.avi -dont_show -out_filename out.{suffix}")[::2] == (0, "")
+    assert [frame.shape for frame in read_video(f"out.{suffix}")[0]] == [(48, 80, 3)] * 12
 
 
 def test_benchmark_repeats_a_frame_until_the_time_limit(darknet):

@@ -11,6 +11,7 @@ import cv2
 import pytest
 
 from tests.support.conformance import REPOSITORY
+from yolocl.outputs.replacing import lock_for_writing
 
 PROMPT = "Enter Image Path: "
 HEAD = " Detection layer: 2 - type = 28 \n"
@@ -91,12 +92,34 @@ def test_hidden_classes_and_empty_results(darknet):
     assert json.loads(Path("o.json").read_text()) == []
 
 
-@pytest.mark.parametrize("target", ["toy.weights", "toy.names", "./toy.cfg", "list.txt", "blue.png"])
+@pytest.mark.parametrize("target", ["toy.weights", "toy.names", "./toy.cfg", "list.txt"])
 def test_out_never_overwrites_an_input(darknet, target):
     before = Path(target).read_bytes()
     with Path("list.txt").open() as names:
         status, _, err = darknet(f"detector test TOY -dont_show -out {target}", names)
     assert (status, Path(target).read_bytes()) == (1, before) and "not overwritten" in err
+
+
+@pytest.mark.parametrize("flag", ["-out", "-log"])
+@pytest.mark.parametrize("content", [b'{"images": []}', b'[{"image_id": 1}]', b"my notes", b"\x89PNG\r\n"])
+def test_a_file_of_another_kind_is_not_replaced(darknet, flag, content):
+    Path("mine").write_bytes(content)
+    status, _, err = darknet(f"detector test TOY red.png -dont_show {flag} mine")
+    assert (status, Path("mine").read_bytes()) == (1, content) and f"{flag} would overwrite mine" in err
+
+
+@pytest.mark.parametrize("content", ["", "\n", "[]", "[\n", json.dumps([{"frame_id": 1, "objects": []}], indent=2)])
+def test_earlier_results_are_replaced_as_in_darknet(darknet, content):
+    Path("o.json").write_text(content)
+    for name in ("red.png", "blue.png"):
+        assert darknet(f"detector test TOY {name} -dont_show -out o.json -log log").status == 0
+        assert [frame["filename"] for frame in json.loads(Path("o.json").read_text())] == [name]
+        assert Path("log").read_text().count("Predicted") == 1
+
+
+def test_two_runs_do_not_write_one_file(darknet):
+    with lock_for_writing(Path("o.json")):
+        assert "another run is writing o.json" in darknet("detector test TOY red.png -dont_show -out o.json").err
 
 
 def test_pictures_and_labels_never_overwrite_an_input(darknet):
@@ -139,7 +162,11 @@ def test_a_classifier_with_a_tree_names_the_parents(darknet):
         ("detector train TOY -map -clear -gpus 0,1", 2, "training is not supported"),
         ("detector calc_anchors toy.data -num_of_clusters 9", 2, "`detector calc_anchors` is not supported"),
         ("partial a b c 1", 2, "`partial` is not supported"),
-        ("detector demo TOY -mjpeg_port 8090", 2, "-mjpeg_port is not supported; `yolocl webcam --serve`"),
+        ("detector demo TOY -http_post_host example.org", 2, "-http_post_host is not supported; use -json_port"),
+        ("detector demo TOY -json_port 70000", 2, "-json_port: must be a whole number"),
+        ("detector demo TOY -w 640", 2, "both -w and -h"),
+        ("detector test TOY -skipclasses 5-2", 2, "as in 2,5-8"),
+        ("yolo test toy.cfg toy.weights", 2, "`detector test` also runs YOLOv1"),
         ("detector test TOY -benchmark_layers", 2, "-benchmark_layers is not supported"),
         ("detector test TOY -unheard_of", 2, "-unheard_of"),
         ("detector test toy.cfg toy.weights", 2, "takes DATA CFG WEIGHTS [IMAGE]"),

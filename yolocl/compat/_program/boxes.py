@@ -50,6 +50,12 @@ def survivors(found: Detections, head: Head, overlap: float, *, in_pixels: bool 
     return suppress(boxes, found.confidence, found.class_id, overlap, head.nms_kind, head.nms_beta)
 
 
+def without_classes(found: Detections, skipped: Sequence[range]) -> Detections:
+    if not skipped:
+        return found
+    return found[np.array([not any(index in each for each in skipped) for index in found.class_id.tolist()], bool)]
+
+
 def group(found: Detections, kept: NDArray[np.intp]) -> list[Box]:
     """The boxes of the `kept` rows. Darknet sorts by each class in turn, so the last class decides first."""
     ranks: dict[bytes, list[tuple[int, float]]] = defaultdict(list)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 
 from yolocl.api.model import Model
-from yolocl.compat._program.job import Job
+from yolocl.compat._program.job import DarknetJob
 from yolocl.compat._program.prompts import image_names, timed
 from yolocl.errors import InputError
 from yolocl.graph.layers import Softmax
 from yolocl.media.images import as_frame
 
 
-def run(job: Job) -> None:
+def run(job: DarknetJob) -> None:
     network, data = job.network, job.data
     assert data
     if network.heads or network.layers[-1].shape.pixels > 1:

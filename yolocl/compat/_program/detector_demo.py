@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
-from yolocl.compat._program.frame_log import FrameLog
-from yolocl.compat._program.job import NMS, Job
+from yolocl.compat._program.boxes import Box, extent, group, survivors, visible, without_classes
+from yolocl.compat._program.frame_log import FrameLog, frame_json
+from yolocl.compat._program.job import DarknetJob
+from yolocl.compat._program.streams import JSON, MJPEG, Broadcast, mjpeg_part
 from yolocl.compat._screen import has_screen
 from yolocl.errors import InputError
 from yolocl.live.feed import Feed
@@ -36,16 +37,22 @@ _FRAMES_IN_FPS = 10
 _Results = Generator[tuple[Pixels, Detections], None, None]
 
 
-def run(job: Job) -> None:
+def run(job: DarknetJob) -> None:
     request, console, head = job.request, job.console, job.head
-    camera = Camera(request.source or str(request.c), Mode())
+    camera = Camera(
+        request.source or str(request.c), Mode((request.w, request.h) if request.w else None, request.fps or None)
+    )
     video_path = request.out_filename and job.output(request.out_filename)
     log_path = request.json_file_output and job.output(request.json_file_output)
     console.write("Demo\n" + (f"video file: {camera.label}\n" if request.source else f"Webcam index: {request.c}\n"))
     with ExitStack() as stack:
+        json_stream, mjpeg_stream = (
+            stack.enter_context(closing(Broadcast(form, request.host, port))) if port else None
+            for form, port in ((JSON, request.json_port), (MJPEG, request.mjpeg_port))
+        )
         runner = stack.enter_context(job.load("darknet" if job.letterbox else "opencv"))
         stack.enter_context(closing(camera)).open()
-        log = log_path and stack.enter_context(closing(FrameLog(log_path)))
+        log = log_path and stack.enter_context(closing(FrameLog(job, "-json_file_output", log_path)))
         video = video_path and stack.enter_context(closing(VideoWriter(video_path, camera.rate, live=not camera.ends)))
         in_window = not (request.dont_show or request.benchmark or request.prefix) and has_screen()
         windows = stack.enter_context(closing(Windows())) if in_window else None
@@ -54,19 +61,28 @@ def run(job: Job) -> None:
         started = time.perf_counter()
         recent = deque([started], _FRAMES_IN_FPS + 1)
         for frame_id, (frame, found) in enumerate(results, 1):
-            shown = visible(found, survivors(found, head, NMS))
+            found = without_classes(found, request.skipclasses)
+            shown = visible(found, survivors(found, head, request.nms))
             boxes, now = group(found, shown), time.perf_counter()
             recent.append(now)
             lines = _lines(boxes, found.image_size if request.ext_output else None) if with_boxes else ""
             rates = f"FPS:{(len(recent) - 1) / (now - recent[0]):.1f} \t AVG_FPS:{frame_id / (now - started):.1f}"
             console.clear()
-            console.write(f"Objects:\n\n{lines}\n{rates}\n")
+            sent = " JSON-stream sent. \n" if json_stream else ""
+            console.write(f"Objects:\n\n{sent}{lines}\n{rates}\n")
+            if json_stream:
+                json_stream.send(frame_json(frame_id, None, boxes))
             if log:
                 log.add(frame_id, None, boxes)
-            if with_boxes and (request.prefix or video or windows):
+            watched = mjpeg_stream and mjpeg_stream.has_clients
+            if with_boxes and (request.prefix or video or windows or watched):
                 frame = draw_detections(frame, found[shown])
             if request.prefix:
                 write_whole(job.output(Path(f"{request.prefix}_{frame_id:08d}.jpg")), encode_image(frame, ".jpg"))
+            if mjpeg_stream:
+                if watched:
+                    mjpeg_stream.send(mjpeg_part(frame))
+                console.write(" MJPEG-stream sent. \n")
             if video:
                 video.write(frame)
                 console.write("\n cvWriteFrame \n")
@@ -77,7 +93,7 @@ def run(job: Job) -> None:
     console.write("input video stream closed. \n" + ("output_video_writer closed. \n" if video else ""))
 
 
-def _results(job: Job, runner: Runner, camera: Camera) -> _Results:
+def _results(job: DarknetJob, runner: Runner, camera: Camera) -> _Results:
     settings = DetectOptions(job.request.thresh, nms=0, letterbox=job.letterbox)
     frames = camera.frames(lambda seconds: False)  # a recording is read as fast as it can be
     if job.request.benchmark:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from tqdm import tqdm
 
-from yolocl.compat._program.job import Job, Request
+from yolocl.compat._program.job import DarknetJob, DarknetRequest
 from yolocl.evaluation.datasets import read_data_samples
 from yolocl.evaluation.predictions import DARKNET_MAP, predict
 from yolocl.evaluation.scores import Scores, score
 
 
-def run(job: Job) -> None:
+def run(job: DarknetJob) -> None:
     request, classes = job.request, job.head.classes
     assert request.data
     samples = read_data_samples(request.data, classes)
@@ -20,7 +20,7 @@ def run(job: Job) -> None:
     job.console.write(_report(scores, list(runner.names), request))
 
 
-def _report(scores: Scores, names: list[str], request: Request) -> str:
+def _report(scores: Scores, names: list[str], request: DarknetRequest) -> str:
     total, at = scores.counts, f" for conf_thresh = {request.thresh:.2f}"
     method = f"{request.points} Recall-points" if request.points else "Area-Under-Curve for each unique Recall"
     lines = [f" detections_count = {scores.detections}, unique_truth_count = {total.truths}  "]

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from yolocl.api.model import Model
-from yolocl.compat._program.boxes import Box, extent, group, survivors, visible
+from yolocl.compat._program.boxes import Box, extent, group, survivors, visible, without_classes
 from yolocl.compat._program.frame_log import FrameLog
-from yolocl.compat._program.job import NMS, Job, head_lines
+from yolocl.compat._program.job import DarknetJob, head_lines
 from yolocl.compat._program.prompts import image_names, timed
 from yolocl.compat._screen import has_screen, show_until_key
 from yolocl.errors import InputError
@@ -25,18 +25,19 @@ from yolocl.util.files import write_whole
 _PICTURE = Path("predictions.jpg")
 
 
-def run(job: Job) -> None:
+def run(job: DarknetJob) -> None:
     request, head, channels = job.request, job.head, job.network.input_shape.channels
     with ExitStack() as stack:
         model = stack.enter_context(Model(job.load()))
-        log = stack.enter_context(closing(FrameLog(job.output(Path(request.out))))) if request.out else None
-        in_window = not request.dont_show and has_screen()
+        log = stack.enter_context(closing(FrameLog(job, "-out", Path(request.out)))) if request.out else None
+        in_window = not (request.dont_show or request.picture) and has_screen()
         for frame_id, name in enumerate(image_names(job), 1):
             try:
                 frame = as_frame(name, channels)
                 job.console.write(head_lines(job.network))
                 found = timed(job, name, partial(model.detect, frame, request.thresh, 0, letterbox=job.letterbox))
-                kept = survivors(found, head, NMS)
+                found = without_classes(found, request.skipclasses)
+                kept = survivors(found, head, request.nms)
                 shown = visible(found, kept)
                 boxes = group(found, shown)
                 job.console.write(_lines(boxes, found.image_size if request.ext_output else None))
@@ -65,7 +66,7 @@ def _lines(boxes: list[Box], image_size: tuple[int, int] | None) -> str:
     return "".join(lines)
 
 
-def _save_labels(job: Job, boxes: list[Box], image: str) -> None:
+def _save_labels(job: DarknetJob, boxes: list[Box], image: str) -> None:
     path = label_path(Path(image))
     job.protect_if_same(path, image)
     usable = (box for box in boxes if all(map(math.isfinite, box[:4])))
@@ -73,8 +74,8 @@ def _save_labels(job: Job, boxes: list[Box], image: str) -> None:
     write_whole(job.output(path), "".join(lines).encode())
 
 
-def _save_picture(job: Job, picture: Pixels, image: str) -> None:
-    path = _PICTURE.with_suffix(writable_suffix(picture, _PICTURE.suffix))
+def _save_picture(job: DarknetJob, picture: Pixels, image: str) -> None:
+    path = (job.request.picture or _PICTURE).with_suffix(writable_suffix(picture, _PICTURE.suffix))
     job.protect_if_same(path, image)
     if job.is_input(path):
         warn(f"{path} is an input, so no picture is saved over it")

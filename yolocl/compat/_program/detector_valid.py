@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from yolocl.compat._program.boxes import survivors
-from yolocl.compat._program.job import Job, head_lines
+from yolocl.compat._program.job import DarknetJob, head_lines
 from yolocl.errors import InputError
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.labels import NO_LABELS
@@ -26,7 +26,7 @@ _OTHER_FORMS = ("bdd", "kitti", "imagenet")
 _Images = Iterable[tuple[str, Detections]]  # each with its file's name up to the first dot
 
 
-def run(job: Job) -> None:
+def run(job: DarknetJob) -> None:
     data, head, out = job.data, job.head, job.request.out
     assert data
     form, folder, image_list = data.text("eval", "voc"), Path(data.text("results", "results")), data.file("valid")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TextIO
 
 from yolocl.compat._devices import numbered_gpu
 from yolocl.errors import InputError, YoloclError
@@ -16,19 +16,22 @@ from yolocl.formats.darknet.data import read_data
 from yolocl.formats.model import ModelFiles, read_model
 from yolocl.graph.layers import Head, Region, Yolo
 from yolocl.graph.network import Network
+from yolocl.outputs.replacing import FileKind, check_replaceable, lock_for_writing, starting_with
 from yolocl.pipeline.loading import open_runner
 from yolocl.pipeline.runner import Runner
+from yolocl.util.files import file_identity
 from yolocl.util.limits import IMAGE_CHANNELS
 from yolocl.zoo.manifest import DEFAULT_MODEL, zoo_model
 
-NMS = 0.45
-
 _COCO_CLASSES = 80
 _REGION_TYPE, _YOLO_TYPE, _GAUSSIAN_TYPE = 27, 28, 29  # Darknet's numbers for these layers
+_DARKNET_LOG = starting_with(
+    "an earlier log", rb"Darknet V|Demo\s| Detection layer| detections_count| classes = |[^\n]*: Predicted in "
+)
 
 
 @dataclass(frozen=True)
-class Request:
+class DarknetRequest:
     """The arguments. Flags have their Darknet names and defaults."""
 
     data: Path | None  # None for COCO's classes
@@ -36,16 +39,25 @@ class Request:
     weights: Path
     source: str | None = None
     thresh: float = 0.25
+    nms: float = 0.45
+    skipclasses: tuple[range, ...] = ()
     dont_show: bool = False
     ext_output: bool = False
     save_labels: bool = False
     letter_box: bool = False
     out: str | None = None
+    picture: Path | None = None  # in place of predictions.jpg
     iou_thresh: float = 0.5
     points: int = 0
     c: int = 0
+    w: int = 0
+    h: int = 0
+    fps: int = 0
     out_filename: Path | None = None
     json_file_output: Path | None = None
+    json_port: int | None = None
+    mjpeg_port: int | None = None
+    host: str = ""  # loopback
     prefix: str | None = None
     time_limit_sec: int = 0
     benchmark: bool = False
@@ -56,9 +68,12 @@ class Request:
     precision: str = "fp32"
 
 
-class Console(Protocol):
+class DarknetConsole(Protocol):
     def write(self, text: str) -> None:
-        """To stdout, at once."""
+        """To stdout or the log, at once."""
+
+    def prompt(self, text: str) -> None:
+        """Always to stdout."""
 
     def clear(self) -> None: ...
 
@@ -66,15 +81,15 @@ class Console(Protocol):
         """Reports an input that cannot be used. The command goes on."""
 
 
-class Job:
-    def __init__(self, request: Request, console: Console) -> None:
+class DarknetJob:
+    def __init__(self, request: DarknetRequest, console: DarknetConsole) -> None:
         self.request, self.console = request, console
         self.data = read_data(request.data) if request.data else None
         self.network = read_model(ModelFiles(request.cfg.stem, request.cfg, None, None)).network
         self._names = self.data.names if self.data else None
         if not self.data and self.network.heads and self.network.heads[-1].classes == _COCO_CLASSES:
             self._names = zoo_model(DEFAULT_MODEL).names
-        self._inputs: set[tuple[int, int]] = set()
+        self._inputs: set[int] = set()
         self.protect(filter(None, (request.data, request.cfg, request.weights, request.source, self._names)))
         with suppress(AttributeError, OSError, ValueError):  # stdin may be a list of images, or closed
             self.protect([sys.stdin.fileno()])
@@ -114,6 +129,24 @@ class Job:
             raise InputError(f"{path} is an input, and is not overwritten; give the output another name")
         return path
 
+    def reserve(self, flag: str, path: Path, kind: FileKind) -> ExitStack:
+        """For an output whose name may be anything, and so be that of a file of another kind. Close it when done."""
+        check_replaceable(flag, self.output(path), kind)
+        if path.exists() and not path.is_file():  # a pipe or a device
+            return ExitStack()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if (lock := lock_for_writing(path)) is None:
+            raise InputError(f"another run is writing {path}; give {flag} another name")
+        return lock
+
+    @contextmanager
+    def open_log(self, path: Path) -> Iterator[TextIO]:
+        with (
+            self.reserve("-log", path, _DARKNET_LOG),
+            path.open("w", encoding="utf-8", errors="backslashreplace") as log,
+        ):
+            yield log
+
 
 def head_lines(network: Network) -> str:
     def type_of(head: Head) -> int:
@@ -123,9 +156,6 @@ def head_lines(network: Network) -> str:
     return "".join(f" Detection layer: {head.index} - type = {type_of(head)} \n" for head in heads)
 
 
-def _identity(file: Path | str | int) -> tuple[int, int] | None:
-    """The same for every name of a regular file."""
-    if not os.path.isfile(file):  # noqa: PTH113 (it takes descriptors, and names that are too long)
-        return None
-    status = os.stat(file)  # noqa: PTH116
-    return status.st_dev, status.st_ino
+def _identity(file: Path | str | int) -> int | None:
+    """Only a regular file can be lost."""
+    return file_identity(file) if os.path.isfile(file) else None  # noqa: PTH113 (it takes descriptors and long names)
