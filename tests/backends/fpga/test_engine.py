@@ -120,7 +120,7 @@ def test_verify_names_the_first_wrong_layer(precision, tmp_path, monkeypatch):
 def test_bench_runs_every_step(tmp_path):
     network, weights, x = case_of(tmp_path, DETECTOR)
     model = model_on(circuit("fp32"), network, weights, x, batch=2)
-    measure.network_call(model, picture())()
-    rows = measure.profile(model, picture())
+    measure.network_call(model.runner, picture())()
+    rows = measure.profile(model.runner, picture())
     assert [row.label for row in rows] == ["0: conv 3x3 + pool 2x2/2 8x6x8", "2: conv 3x3 8x6x8", "3: conv 1x1 16x6x8"]
     assert rows[2].flops == 2 * 2 * 16 * 8 * 6 * 8
