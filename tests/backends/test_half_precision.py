@@ -6,7 +6,7 @@ import pytest
 import yolocl
 from tests.support.conformance import cases
 from tests.support.devices import device_for, model_of
-from tests.support.models import POOL, assert_as_reference, case_of, conv
+from tests.support.models import POOL, assert_as_reference, case_of, conv, picture, yolo
 from tests.support.official import yolov4_tiny_weights
 from tests.support.tensor_cores import NVIDIA_BACKENDS, half_backend
 from tests.support.tilings import SMALL_TILE, force
@@ -68,3 +68,14 @@ def test_half_arithmetic(method, tmp_path):
     force(backend, SMALL_TILE, method)
     network, weights, x = case_of(tmp_path, conv(17) + conv(9) + POOL, batch=2, width=6, height=4)
     assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
+
+
+@pytest.mark.parametrize("name", ["gpu", *NVIDIA_BACKENDS])
+@pytest.mark.parametrize("end", [yolo(3), "[avgpool] [softmax]"], ids=["detector", "classifier"])
+def test_an_overflow_is_an_error_that_names_the_way_out(name, end, tmp_path):
+    network, weights, _ = case_of(tmp_path, conv(8) + conv(8) + end)
+    for layer in (0, 1):
+        weights[layer].kernel[:] *= 3000
+    model = model_of(network, weights, half_backend(name))
+    with pytest.raises(yolocl.ModelError, match=r"overflow in fp16.*fp32"):
+        (model.detect if network.heads else model.classify)(picture())

@@ -5,11 +5,24 @@ from pathlib import Path
 import cv2
 import pytest
 
-from tests.support.videos import lines_in, posix_only, read_video, records_in, reddish, wait_until, write_video
+from tests.support.videos import (
+    encode_video,
+    lines_in,
+    noise,
+    posix_only,
+    read_video,
+    records_in,
+    reddish,
+    wait_until,
+    write_video,
+)
 from yolocl.outputs.job import JobOutputs
 
 DETECT = "detect --weights toy.weights"
 JOB = f"{DETECT} a b --json log --csv rows --txt --batch 3"
+
+
+LATER_FLAGS = ("--stride 2", "--start 1", "--end 9", "--agnostic", "--blur", "--no-labels", "--clips", "--audio")
 
 
 def photographs(count):
@@ -93,6 +106,7 @@ def replace_in(name, old, new):
     ("change", "options", "message"),
     [
         (lambda: None, "--thresh 0.5", "had another --thresh"),
+        *((lambda: None, flag, f"had another {flag.split()[0]}") for flag in LATER_FLAGS),
         (lambda: None, "--out elsewhere", "had another --out"),
         (lambda: replace_in("toy.cfg", b"4,4", b"5,5"), "", "had another model"),
         (lambda: replace_in("log", b"red", b"RED"), "", "log has been changed"),
@@ -115,3 +129,75 @@ def test_without_resume_everything_is_done_again(yolocl):
     photographs(2)
     for options in ("--resume", ""):
         assert yolocl(f"{JOB} {options}").out.count("saved as") == lines_in("log") == 4
+
+
+def test_another_calibration_is_refused(yolocl):
+    for picture in ("red.png", "blue.jpg"):
+        yolocl(f"quantize {picture} --weights toy.weights --out {picture}.json")
+    job = f"{DETECT} red.png blue.jpg --precision int8 --resume --calibration"
+    assert [yolocl(f"{job} red.png.json").status for _ in range(2)] == [0, 0]
+    assert "had another --calibration" in yolocl(f"{job} blue.jpg.json").err
+
+
+def test_a_log_whose_end_a_power_cut_left_blank(yolocl):
+    photographs(3)
+    yolocl(JOB)
+    whole = take_results()
+    yolocl(JOB)
+    Path("log").write_bytes(whole[Path("log")][:-300] + bytes(300))
+    assert (yolocl(f"{JOB} --resume").status, take_results()) == (0, whole)
+
+
+@pytest.mark.parametrize("killed_while_shortening", [False, True])
+def test_a_video_whose_server_dropped_is_taken_up_again(yolocl, server, monkeypatch, killed_while_shortening):
+    encode_video("clip.mkv", 100, frame=noise)
+    data, job = Path("clip.mkv").read_bytes(), f"{DETECT} {server.url}/clip.mkv red.png --json log --csv rows --resume"
+    server.routes["/clip.mkv"] = lambda handler: handler.send_file(data, ranges=False, stop_after=len(data) // 2)
+    for _ in range(2):
+        assert yolocl(job).status == 1
+        assert 5 < lines_in("log") < 100
+    server.routes["/clip.mkv"] = lambda handler: handler.send_file(data, ranges=False)
+    if killed_while_shortening:
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", interrupting(Path.replace, "rows"))
+            assert yolocl(job).status == 130
+    assert yolocl(job).status == 0
+    assert [record["frame"] for record in records_in("log")] == [0, *range(100)]
+    assert (lines_in("rows"), len(read_video("predictions/clip.mp4")[0])) == (102, 100)
+    assert Path("rows").read_text().startswith("source,")
+    assert "2 of 2 are done" in yolocl(job).err
+
+
+def interrupting(replace, name):
+    def patched(old, new):
+        if Path(new).name == name:
+            raise KeyboardInterrupt
+        return replace(old, new)
+
+    return patched
+
+
+def test_addresses_that_are_masked_alike_stay_apart(yolocl, server):
+    first, second = (f"/get?objectKey={key}" for key in ("hidden1", "hidden2"))
+    server.routes[second] = Path("blue.jpg").read_bytes()
+    job = f"{DETECT} {server.url}{first} {server.url}{second} --json log --resume"
+    assert yolocl(job).status == 1
+    server.routes[first] = Path("red.png").read_bytes()
+    assert yolocl(job).status == 0
+    found = [(record["source"].partition("=")[2], record["detections"][0]["name"]) for record in records_in("log")]
+    assert found == [("***#2", "blue"), ("***", "red")]
+    assert "hidden" not in Path(".log.resume").read_text()
+
+
+@posix_only
+def test_after_a_kill_clips_with_sound_are_those_of_one_run(yolocl, start):
+    for name in ("a.mp4", "b.mp4"):
+        encode_video(name, 400, frame=lambda number: reddish(0) * (number % 100 < 50), sound=("aac", 16))
+    job = f"{DETECT} a.mp4 b.mp4 --json log --csv rows --thresh 0.5 --stride 2 --start 1 --clips --audio --blur"
+    yolocl(job)
+    whole = take_results()
+    process = start(job)
+    wait_until(lambda: lines_in("log") >= 200)
+    process.kill()
+    process.wait()
+    assert (yolocl(f"{job} --resume").status, take_results()) == (0, whole)

@@ -2,11 +2,12 @@ import io
 import random
 import struct
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 from yolocl.errors import InputError
 from yolocl.media import images
@@ -43,6 +44,9 @@ FILES = {
     "gif": saved(PICTURE, "GIF"),
     "jpeg2000": saved(PICTURE, "JPEG2000"),
     "ppm": saved(PICTURE, "PPM"),
+    "avif": saved(PICTURE, "AVIF", quality=100, subsampling="4:4:4"),
+    "lzma-tiff": saved(PICTURE, "TIFF", compression="lzma"),
+    "zstd-tiff": saved(PICTURE, "TIFF", compression="zstd"),
 }
 
 
@@ -171,7 +175,7 @@ def test_limits_are_checked_before_decoding(monkeypatch, size, message):
         (b"", "is empty"),
         (b"\n<!DOCTYPE html><html>", "HTML page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        (b"\0\0\0\x18ftypheic", "HEIC"),
+        (b"\0\0\0\x18ftypheic", "HEIC file is cut short"),
         (b"\0\0\0\x18ftypmp42", "a video"),
         (b"BMW parts list, 2019 edition", "not an image"),
         (saved(PICTURE.convert("F"), "TIFF"), "over 16 bits"),
@@ -237,3 +241,54 @@ def test_channels_are_converted():
 def test_unusable_arrays(image, message):
     with pytest.raises(InputError, match=message):
         as_frame(image, 3)
+
+
+def test_a_webp_whose_exif_has_jpegs_prefix():
+    exif = Image.Exif()
+    exif[274] = 6
+    data = saved(PICTURE, "WEBP", lossless=True, exif=exif)
+    start, chunk = data.index(b"EXIF"), exif.tobytes()
+    assert chunk.startswith(b"Exif\0\0")
+    body = data[8:start] + b"EXIF" + struct.pack("<I", len(chunk)) + chunk
+    assert np.array_equal(decode_image(b"RIFF" + struct.pack("<I", len(body)) + body, "x", 3), UPRIGHT[6])
+
+
+def tiff_of(strip, **tags):
+    """2x1 pixels of 8-bit grey, unless the tags say otherwise."""
+    usual = {"IMAGEWIDTH": 2, "IMAGELENGTH": 1, "BITSPERSAMPLE": 8, "PHOTOMETRIC_INTERPRETATION": 1, "STRIPOFFSETS": 0}
+    directory = TiffImagePlugin.ImageFileDirectory_v2()
+    for name, value in (usual | {"STRIPBYTECOUNTS": len(strip)} | tags).items():
+        directory[getattr(TiffImagePlugin, name)] = value
+    return b"II*\0\x08\0\0\0" + directory.tobytes(8) + strip
+
+
+def test_tiffs_that_opencv_lacks_are_read_or_refused_for_their_true_cause():
+    assert decode_image(tiff_of(b"\xf3", BITSPERSAMPLE=4), "x", 1).ravel().tolist() == [255, 51]
+    five = {"SAMPLESPERPIXEL": 5, "BITSPERSAMPLE": (8,) * 5}
+    colour = tiff_of(bytes(range(10)), PHOTOMETRIC_INTERPRETATION=2, EXTRASAMPLES=(0, 0), **five)
+    assert decode_image(colour, "x", 3).tolist() == [[[2, 1, 0], [7, 6, 5]]]
+    with pytest.raises(InputError, match="has 5 bands"):
+        decode_image(tiff_of(bytes(10), EXTRASAMPLES=(0,) * 4, **five), "x", 3)
+    with pytest.raises(InputError, match="compressed with JPEG 2000"):
+        decode_image(tiff_of(saved(Image.new("L", (2, 1), 99), "JPEG2000"), COMPRESSION=34712), "x", 3)
+
+
+def test_heic_is_read_through_its_extra(monkeypatch):
+    """The file is the sample photograph at 60x40, stored on its side as a phone stores it."""
+    path = Path(__file__).with_name("coffee.heic")
+    assert difference(as_frame(path, 3), UPRIGHT[6]) < 5
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    with pytest.raises(InputError, match=r"HEIC needs an extra.*\[heic\]"):
+        as_frame(path, 3)
+
+
+def test_bytes_files_and_pil_images_are_the_file(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    data = saved(PICTURE, "PNG", exif=exif)
+    for image in (data, bytearray(data), memoryview(data), io.BytesIO(data), Image.open(io.BytesIO(data))):
+        assert np.array_equal(as_frame(image, 3), UPRIGHT[6])
+    with pytest.raises(InputError, match="binary mode"):
+        as_frame(io.StringIO("text"), 3)
+    with SAMPLE.open() as as_text, pytest.raises(InputError, match="binary mode"):
+        as_frame(as_text, 3)

@@ -1,8 +1,11 @@
+import logging
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.server import serving
+from tests.support.videos import encode_video, posix_only
 from yolocl.errors import InputError
 from yolocl.pipeline import sources
 from yolocl.pipeline.sources import find_sources
@@ -70,3 +73,30 @@ def test_a_download_has_a_limit_and_only_web_addresses_work(monkeypatch):
             big.read()
     with pytest.raises(InputError, match="must start with http"):
         local.read()
+
+
+def test_a_list_from_windows():
+    Path("p/list.txt").write_text("p\\sub\\a.png\r\n.\\b.JPG\r\nsub\\gone.png")
+    assert [label for label, _ in find("p/list.txt")[0]][:2] == ["p/sub/a.png", "p/b.JPG"]
+
+
+def test_doubtful_suffixes_go_by_content_and_the_rest_is_counted(caplog):
+    Path("v").mkdir()
+    for name, codec in (("a.ts", "libx264"), ("b.h264", "libx264"), ("c.vob", "mpeg2video"), ("d.asf", "wmv2")):
+        encode_video(f"v/{name}", 2, codec=codec)
+    Path("v/e.ts").write_bytes(Path("v/a.ts").read_bytes()[100:])  # a recording that starts within a packet
+    for name in ("app.ts", "module.mts", "notes.txt"):
+        Path("v", name).write_text("G" * 2000)
+    with caplog.at_level(logging.INFO, "yolocl"):
+        found = find_sources(["v"], pytest.fail, videos=True)
+    assert [(source.relative.stem, source.is_video) for source in found] == [(stem, True) for stem in "abcde"]
+    assert caplog.messages == ["left out 3 files that are no image or video (.ts, .mts, .txt)"]
+
+
+@posix_only
+def test_linked_folders_are_searched_once():
+    shutil.copytree("p/sub", "elsewhere")
+    links = {"p/far": "elsewhere", "p/far-again": "elsewhere", "p/again": "p/sub", "p/sub/loop": "p", "p/up": "."}
+    for link, target in (links | {"elsewhere/back": "p", "elsewhere/self": "elsewhere", "p/results": "p/out"}).items():
+        Path(link).symlink_to(Path(target).absolute())
+    assert [relative for _, relative in find("p")[0]] == ["a.png", "b.JPG", "far/a.png", "sub/a.png"]

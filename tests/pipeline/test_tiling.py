@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from yolocl.pipeline import tiling
 from yolocl.pipeline.tiling import merge_views, plan_views
 from yolocl.results.detections import Detections
 
@@ -71,3 +72,23 @@ def test_a_piece_under_another_name_is_dropped():
     box = np.array([(100, 60, 260, 140)], float)
     results = [seen_in(view, box, np.array([view != views[0]], "i4"), 8, jitter) for view in views]
     assert merge_views(views, results).class_id.tolist() == [0]
+
+
+def test_a_crowd_takes_comparisons_in_proportion(monkeypatch):
+    common, compared = tiling._common, []
+    monkeypatch.setattr(tiling, "_common", lambda a, b: compared.append(np.size(a)) or common(a, b))
+
+    def comparisons(step):
+        compared.clear()
+        boxes = [(x, y, x + step * 0.8, y + step * 0.8) for x in range(0, 960, step) for y in range(0, 640, step)]
+        merged(boxes)
+        return sum(compared)
+
+    assert comparisons(20) < 5 * comparisons(40)  # for four times the objects
+
+
+def test_agnostic_merges_across_classes():
+    views, jitter = plan_views(SIZE, TILE), np.random.default_rng(0)
+    box = np.array([(160, 40, 185, 70)], float)
+    results = [seen_in(view, box, np.array([number], "i4"), 8, jitter) for number, view in enumerate(views[:3])]
+    assert [len(merge_views(views[:3], results, agnostic=agnostic)) for agnostic in (False, True)] == [2, 1]

@@ -51,6 +51,17 @@ def test_agrees_with_the_definition(count, classes, threshold, kind, beta):
     assert run(boxes, class_ids, threshold, kind, beta) == by_definition(boxes, class_ids, threshold, kind, beta)
 
 
+def test_a_batch_of_many_small_classes():
+    rng = np.random.default_rng(0)
+    boxes, class_ids = scatter(rng, 4500, 0.2, 0.6), rng.integers(0, 200, 4500)
+    assert run(boxes, class_ids) == by_definition(boxes, class_ids, 0.45, "default", 0)
+
+
+def test_a_chain_in_which_each_box_saves_the_next_but_one():
+    chain = [[0.1 * place, 0.5, 0.4, 0.4] for place in range(100)]
+    assert run(chain * 2, [0] * 100 + [1] * 100) == list(range(0, 200, 2))
+
+
 def test_a_removed_box_removes_nothing():
     assert run([[0.5, 0.5, 0.4, 0.4], [0.6, 0.5, 0.4, 0.4], [0.7, 0.5, 0.4, 0.4]]) == [0, 2]
 

@@ -3,11 +3,14 @@
 import json
 import os
 import time
+from fractions import Fraction
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+
+from yolocl.media.containers import pyav
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits or file names")
 
@@ -74,3 +77,47 @@ def small_disk(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
     return limit
+
+
+def encode_video(
+    path, count, *, rate=25, frame=reddish, codec="libx264", sound=None, times=None, prepare=None, **options
+):
+    """With PyAV, which offers what OpenCV does not. `sound` is a codec and a length: silence, with a beep from 1 s."""
+    av = pyav()
+    with av.open(str(path), "w", format=options.pop("format", None)) as container:
+        height, width = frame(0).shape[:2]
+        stream = container.add_stream(codec, rate, options, width=width, height=height, pix_fmt="yuv420p")
+        stream.codec_context.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
+        track = sound and container.add_stream(sound[0], 48_000, layout="mono")
+        if prepare:
+            prepare(stream)
+        for number in range(count):
+            picture = av.VideoFrame.from_ndarray(frame(number), "bgr24")
+            picture.pts, picture.time_base = (
+                round(1000 * times[number]) if times else number,
+                stream.codec_context.time_base,
+            )
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+        if sound:
+            seconds = np.arange(round(48_000 * sound[1])) / 48_000
+            wave = 20_000 * np.sin(2 * np.pi * 440 * seconds) * (np.abs(seconds - 1.1) < 0.1)
+            samples = av.AudioFrame.from_ndarray(wave.astype(np.int16)[None], "s16", "mono")
+            samples.sample_rate, samples.pts, samples.time_base = 48_000, 0, Fraction(1, 48_000)
+            container.mux([*track.encode(samples), *track.encode()])
+
+
+def frame_times(path):
+    with pyav().open(str(path)) as container:
+        return [frame.time for frame in container.decode(video=0)]
+
+
+def sound_of(path):
+    """Its codec, when the beep starts, and when the sound ends. None if there is none."""
+    with pyav().open(str(path)) as container:
+        if not container.streams.audio:
+            return None
+        codec, frames = container.streams.audio[0].codec_context.codec.canonical_name, list(container.decode(audio=0))
+    loud = ((frame, np.flatnonzero(np.abs(frame.to_ndarray()[0]) > 0.2)) for frame in frames)
+    beep = next((frame.time + at[0] / frame.sample_rate for frame, at in loud if len(at)), None)
+    return codec, beep, frames[-1].time + frames[-1].samples / frames[-1].sample_rate

@@ -14,7 +14,7 @@ from yolocl.errors import InputError, YoloclError
 from yolocl.graph import reference
 from yolocl.graph.layers import Head
 from yolocl.graph.network import Floats
-from yolocl.media.images import ImageLike, is_one_image
+from yolocl.media.images import ImageLike, is_one_image, read_if_open
 from yolocl.pipeline.classifier import Classification, Classifier
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.options import Classes, DetectOptions, Tile, frame_selection
@@ -75,7 +75,7 @@ class Model:
         gives each box one class, with NMS across classes. `tile` also looks in tiles: True, a side, or (width, height).
         """
         detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile)
-        image = image.read() if hasattr(image, "read") else image
+        image = read_if_open(image)
         source = os.fspath(image) if isinstance(image, str | os.PathLike) else None
         return replace(detector.detect([image])[0], source=source, _given=GivenImage(image))
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from yolocl.errors import InputError, YoloclError
 from yolocl.media.cameras import Camera, Mode
-from yolocl.media.images import ImageLike, Pixels, as_frame, is_one_image
+from yolocl.media.images import ImageLike, Pixels, as_frame, is_one_image, read_if_open
 from yolocl.media.video_reader import FrameSelection
 from yolocl.pipeline.camera import detect_camera
 from yolocl.pipeline.detector import Detector
@@ -67,7 +67,7 @@ def _in_memory(images: Iterable[ImageLike], detector: Detector) -> Iterator[Dete
 
     def frames() -> Iterator[ImageLike]:
         for image in images:
-            image = image.read() if hasattr(image, "read") else image
+            image = read_if_open(image)
             waiting.append(as_frame(image, 3).copy())  # a generator may refill one array
             yield waiting[-1] if detector.runner.image_channels() == 3 else image
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -54,17 +55,22 @@ def as_frame(image: ImageLike, channels: int) -> Pixels:
         return decode_image(read_image_file(path), str(path), channels)
     if _is_pil_image(image):
         return _convert_array(_from_pillow(image), channels)
-    data = image.read() if hasattr(image, "read") else image
+    data = read_if_open(image)
     if isinstance(data, bytes | bytearray | memoryview):
         return decode_image(bytes(data), str(getattr(image, "name", "the image's bytes")), channels)
-    if isinstance(data, str):
-        raise InputError('an image file must be opened in binary mode, with "rb"')
     ways = {"list": "For several images, use detect_batch.", "tuple": "For several images, use detect_batch."}
     ways |= {"generator": "For a stream of images, use detect_stream.", "int": "For a camera, use predict."}
     ways |= {"Tensor": "For a network's input, give its NumPy array to detect_tensor.", "NoneType": "Was it read?"}
     kind = type(image).__name__
     forms = "a path or a uint8 BGR array, a PIL image, a file's bytes or an open file"
     raise InputError(f"an image must be {forms}, not {kind}. {ways.get(kind, '')}".strip())
+
+
+def read_if_open(image: ImageLike) -> ImageLike:
+    """An open file's bytes, since it can be read only once. Any other image as it is."""
+    if isinstance(image, io.TextIOBase):
+        raise InputError('an image file must be opened in binary mode, with "rb"')
+    return image.read() if hasattr(image, "read") else image
 
 
 def is_one_image(value: object) -> bool:
