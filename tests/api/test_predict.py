@@ -39,7 +39,7 @@ def model(tmp_path, monkeypatch):
     [
         ("", {}),
         ("--stride 3 --start 0:00.2 --end 1", {"stride": 3, "start": "0:00.2", "end": 1}),
-        ("--classes 0,2 --agnostic --thresh 0.4", {"classes": ["0", 2], "agnostic": True, "thresh": 0.4}),
+        ("--classes 0,2 --agnostic --thresh 0.2", {"classes": ["0", 2], "agnostic": True, "thresh": 0.2}),
         ("--tile 64 --classes 1 --end 0.2", {"tile": 64, "classes": 1, "end": 0.2}),
     ],
 )
