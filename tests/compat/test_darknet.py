@@ -167,7 +167,3 @@ def test_printing_and_drawing(capsys):
 def test_mistakes_are_errors_and_not_crashes(net, mistake, message):
     with pytest.raises(yolocl.YoloclError, match=message):
         mistake(net)
-
-
-def test_only_darknets_names_are_public():
-    assert dir(darknet) == sorted(darknet.__all__) and "NetworkHandle" not in darknet.__all__

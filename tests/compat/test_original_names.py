@@ -1,5 +1,6 @@
 """Each public name of the originals is there, or is refused with a way out. Other tests check what each one does."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -29,6 +30,11 @@ def test_darknet_py(origin):
     starred = {}
     exec("from yolocl.compat.darknet import *", starred)
     assert set(original_names.split(original_names.MODULES[origin])[0]) <= starred.keys()
+
+
+def test_only_the_originals_names_are_public():
+    theirs = " ".join(original_names.MODULES.values()).split()
+    assert set(dir(darknet)) - {*theirs, *dir(ctypes)} == set()
 
 
 def test_lib_and_detections():
