@@ -43,6 +43,7 @@ class LabelledBoxes(Protocol):
     def names(self) -> list[str]: ...
 
 
+@functools.lru_cache(maxsize=1024)
 def class_colour(class_id: int) -> Colour:
     red, green, blue = bytes.fromhex(_PALETTE[class_id % len(_PALETTE)])
     return blue, green, red
@@ -71,12 +72,13 @@ def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN) -
     height, width = canvas.shape[:2]
     scale = math.sqrt(min(width * height, 2 * math.prod(style.tile)) if style.tile else width * height)
     line, label_height = max(1, round(scale / 300)), max(16, round(scale / 30))
-    boxes = np.fmin(np.fmax(found.xyxy, 0), [width, height, width, height]).round().astype(int).tolist()
+    corners = np.fmin(np.fmax(found.xyxy, 0), [width, height, width, height]).round().astype(np.int32)
+    boxes = corners.tolist()
     rows = list(zip(boxes, found.class_id.tolist(), found.names, found.confidence.tolist(), strict=True))
     for box in boxes if style.blur else ():
         _blur(canvas, box)
-    for box, class_id, _, _ in reversed(rows):  # the most confident on top
-        _draw_outline(canvas, box, line, class_colour(class_id))
+    for rings, (_, class_id, _, _) in zip(_outlines(corners, line)[::-1], reversed(rows), strict=True):
+        opencv().polylines(canvas, rings, True, class_colour(class_id))  # the most confident on top
     taken: list[_Area] = []
     for box, class_id, name, confidence in rows[: _MOST_LABELS * style.labels]:  # the most confident choose first
         label = _label(name, f"{confidence:.0%}", class_id, label_height, width)
@@ -103,14 +105,13 @@ def _blur(canvas: Pixels, box: list[int]) -> None:
         inside[:] = cv2.resize(cv2.resize(inside, cells, interpolation=cv2.INTER_AREA), (right - left, bottom - top))
 
 
-def _draw_outline(canvas: Pixels, box: list[int], line: int, colour: Colour) -> None:
-    """As nested rectangles, which are one call and so give up Python's lock only once."""
-    left, top, right, bottom = box[0], box[1], max(box[2] - 1, box[0]), max(box[3] - 1, box[1])
-    insets = range(min(line, min(right - left, bottom - top) // 2 + 1))
-    rings = [
-        ((left + i, top + i), (right - i, top + i), (right - i, bottom - i), (left + i, bottom - i)) for i in insets
-    ]
-    opencv().polylines(canvas, list(np.array(rings, np.int32)), True, colour)
+def _outlines(boxes: NDArray[np.int32], line: int) -> NDArray[np.int32]:
+    """[box, ring, corner, x and y]: nested rectangles, so that a box is one call."""
+    first = boxes[:, np.newaxis, :2]
+    last = np.maximum(boxes[:, np.newaxis, 2:] - 1, first)
+    insets = np.minimum(np.arange(line, dtype=np.int32)[:, np.newaxis], (last - first) // 2)
+    rings = np.concatenate([first + insets, last - insets], axis=2)
+    return rings.take([0, 1, 2, 1, 2, 3, 0, 3], axis=2).reshape(len(boxes), line, 4, 2)
 
 
 @functools.lru_cache(maxsize=512)

@@ -35,6 +35,7 @@ ImageLike: TypeAlias = "str | os.PathLike[str] | NDArray[Any] | bytes | BinaryIO
 MAX_FILE_BYTES = 2**31 - 1  # the most that OpenCV decodes from memory
 MAX_FILE_SIDE = 1_000_000  # likewise, for libpng; OpenCV's own limit is a little higher
 
+_SMALL_FILE = 16 << 20  # bytes, up to which a file is read in one call
 _JPEG_MAX_SIDE = 65_500
 _JPEG_QUALITY = 92  # outputs/replacing.py knows yolocl's copies by it
 _FOLDER = "is a folder, not an image; it needs `yolocl detect`, or predict in Python"
@@ -85,14 +86,15 @@ def is_one_image(value: object) -> bool:
 
 
 def read_image_file(path: Path) -> bytes:
-    """The bytes of an image file. Of any other file, only enough is read to say what it is."""
+    """The bytes of an image file. Of any other large file, only enough is read to say what it is."""
     try:
-        with path.open("rb") as file:
-            start = file.read(SIGNATURE_BYTES)
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (each call less is one wait less for Python's lock)
+            size = os.fstat(file.fileno()).st_size
+            start = file.read(size + 1 if SIGNATURE_BYTES < size < _SMALL_FILE else SIGNATURE_BYTES)
             _identify(start, str(path))
-            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            if size > MAX_FILE_BYTES:
                 raise InputError(f"{path}: the file is larger than the limit of 2 GiB")
-            return start + file.read()
+            return start if len(start) == size else start + file.readall()
     except InputError:
         raise
     except OSError as error:

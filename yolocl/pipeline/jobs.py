@@ -32,6 +32,7 @@ Found = TypeVar("Found")
 DetectEvent = tuple[Picture, Detections] | End
 
 _BYTES_FOR_EACH_CORE = 32 << 20  # of pictures that wait between two stages
+_STALL_SECONDS = 0.5  # for which a job that is stopped waits for a silent server
 _GATHERING_SECONDS = 0.05  # after which a batch goes as it is, so that a slow source holds no result back
 
 
@@ -71,9 +72,12 @@ def _run(
     reads, cores = _reads(sources, selection, runner.image_channels()), usable_cores()
     decoded = OrderedMap(lambda read: read(), reads, cores, ahead=cores)
     results = OrderedMap(partial(_run_batch, model), _batches(decoded, runner.batch), in_flight, ahead=in_flight + 1)
-    with closing(results), closing(decoded):
+    try:
         for batch in results:
             yield from batch
+    finally:
+        decoded.close(_STALL_SECONDS)
+        results.close()
 
 
 def _reads(
@@ -118,7 +122,9 @@ def _batches(events: OrderedMap[Picture | End], size: int) -> Iterator[list[Pict
                 events.ahead = pictures_ahead(last.pixels)
             if count in (0, size) or held >= BATCH_BYTES or not events.ready_by(deadline):
                 break
-            batch.append(next(events))
+            if (event := next(events, None)) is None:  # it was closed just now
+                return
+            batch.append(event)
         yield batch
 
 

@@ -1,20 +1,30 @@
-"""A stage of a pipeline: work in threads that keeps its order, and holds only a few items at a time."""
+"""A stage of a pipeline: work in threads that keeps its order, and holds only a few items at a time.
+
+A `ThreadPoolExecutor` would spend as long under Python's lock on each item as all the rest of a picture's way does.
+"""
 
 from __future__ import annotations
 
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent import futures
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _STALL_SECONDS = 1.0  # for which `close` waits for a source that is silent
+
+
+class _Task:
+    __slots__ = ("error", "unfinished", "value")
+
+    def __init__(self, item: Any) -> None:
+        self.value = item  # and later its outcome
+        self.error: BaseException | None = None
+        self.unfinished = threading.Lock()
+        self.unfinished.acquire()
 
 
 class OrderedMap(Generic[Outcome]):
@@ -26,69 +36,99 @@ class OrderedMap(Generic[Outcome]):
 
     def __init__(self, work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, ahead: int) -> None:
         self.ahead = ahead
-        self._pool = ThreadPoolExecutor(threads)
-        self._started: SimpleQueue[Future[Outcome] | None] = SimpleQueue()  # None ends it
+        self._waiting: SimpleQueue[_Task | None] = SimpleQueue()  # for a worker. None ends each queue
+        self._in_order: SimpleQueue[_Task | None] = SimpleQueue()
         self._permits: SimpleQueue[None] = SimpleQueue()
-        self._head: Future[Outcome] | None = None
+        self._head: _Task | None = None
         self._permitted, self._closed = 0, False
         self._permit()
-        self._feeder = threading.Thread(target=self._feed, args=(work, iter(items)), daemon=True)
-        self._feeder.start()
+        self._workers: list[threading.Thread] = []
+        self._feeder = _start(self._feed, work, iter(items), threads)
 
     def __iter__(self) -> Iterator[Outcome]:
         return self
 
     def __next__(self) -> Outcome:
-        if (head := self._await(None)) is None:
+        if (task := self._await(None)) is None:
             raise StopIteration
         self._head = None
         self._permitted -= 1
         self._permit()
-        return head.result()
+        if task.error:
+            raise task.error
+        outcome: Outcome = task.value
+        return outcome
 
     def ready_by(self, deadline: float) -> bool:
         """Whether the next outcome is there by this `time.monotonic`, and is no exception."""
-        with suppress(Empty, futures.TimeoutError):
-            return (head := self._await(deadline)) is not None and head.exception() is None
-        return False
+        try:
+            return (task := self._await(deadline)) is not None and task.error is None
+        except Empty:
+            return False
 
-    def close(self) -> None:
-        """Waits for the work that is under way, and drops the rest."""
+    def close(self, patience: float | None = None) -> None:
+        """Drops the work that has not started, and waits for the rest, or for at most `patience` seconds."""
         self._closed = True
-        self._permits.put(None)
-        self._started.put(None)
-        self._feeder.join(_STALL_SECONDS)
-        self._pool.shutdown(cancel_futures=True)
+        for queue in (self._permits, self._waiting, self._in_order):
+            queue.put(None)
+        deadline = None if patience is None else time.monotonic() + patience
+        self._feeder.join(_STALL_SECONDS if patience is None else patience)
+        for worker in self._workers:
+            worker.join(_left(deadline))
 
-    def _await(self, deadline: float | None) -> Future[Outcome] | None:
-        """The next outcome, once it is there. None at the end."""
-
-        def left() -> float | None:
-            return deadline and max(0, deadline - time.monotonic())
-
-        self._head = None if self._closed else self._head or self._started.get(timeout=left())
-        if self._head is None:
-            self._started.put(None)
+    def _await(self, deadline: float | None) -> _Task | None:
+        """The next task, once it is finished. None at the end."""
+        self._head = task = None if self._closed else self._head or self._in_order.get(timeout=_left(deadline))
+        if task is None:
+            self._in_order.put(None)
+        elif task.unfinished.acquire(timeout=-1 if deadline is None else max(0, deadline - time.monotonic())):
+            task.unfinished.release()
         else:
-            self._head.exception(left())
-        return self._head
+            raise Empty
+        return None if self._closed else task
 
     def _permit(self) -> None:
         while self._permitted < self.ahead:
             self._permitted += 1
             self._permits.put(None)
 
-    def _feed(self, work: Callable[[Item], Outcome], items: Iterator[Item]) -> None:
+    def _feed(self, work: Callable[[Item], Outcome], items: Iterator[Item], threads: int) -> None:
         try:
             while self._permits.get() is None and not self._closed:
-                self._started.put(self._pool.submit(work, next(items)))
+                task = _Task(next(items))
+                self._waiting.put(task)
+                self._in_order.put(task)
+                if len(self._workers) < threads:
+                    self._workers.append(_start(self._work, work))
         except StopIteration:
             pass
         except BaseException as error:  # it comes to the reader in its place
-            failed: Future[Outcome] = Future()
-            failed.set_exception(error)
-            self._started.put(failed)
+            failed = _Task(None)
+            failed.error = error
+            failed.unfinished.release()
+            self._in_order.put(failed)
         finally:
-            self._started.put(None)
+            self._in_order.put(None)
+            self._waiting.put(None)
             if isinstance(items, Generator):
                 items.close()
+
+    def _work(self, work: Callable[[Item], Outcome]) -> None:
+        while task := self._waiting.get():
+            try:
+                task.value = None if self._closed else work(task.value)
+            except BaseException as error:
+                task.error = error
+            task.unfinished.release()
+            del task  # or an idle worker would hold a picture
+        self._waiting.put(None)
+
+
+def _start(function: Callable[..., None], *arguments: Any) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _left(deadline: float | None) -> float | None:
+    return deadline and max(0, deadline - time.monotonic())
