@@ -46,6 +46,14 @@ def test_a_missing_or_unknown_field_is_an_error(fields, name):
         Struct("gpu/conv.cl", "Epilogue").pack(fields)
 
 
+def test_columns_give_the_same_bytes_as_rows():
+    epilogue = Struct("fpga/conv.cl", "FloatEpilogue")
+    rows = epilogue.pack_array({"slope": 0.1, "bias": bias} for bias in (1, 2, 3))
+    np.testing.assert_array_equal(epilogue.pack_columns(3, {"slope": 0.1, "bias": [1, 2, 3]}), rows)
+    with pytest.raises(ValueError, match=r"disagree on .* slope"):
+        epilogue.pack_columns(3, {"bias": 0})
+
+
 def test_a_struct_whose_layout_depends_on_the_device_is_refused():
     with pytest.raises(ValueError, match=r"cannot fill `global float \*arena`"):
         Struct("cpu/tasks.cl", "Memory").pack({})

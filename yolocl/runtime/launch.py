@@ -13,7 +13,7 @@ from yolocl.errors import DeviceError
 from yolocl.runtime.devices import Device
 from yolocl.runtime.workarounds.invokers import share_invokers
 
-Grid = tuple[int, ...]
+NDRange = tuple[int, ...]
 
 _SMALLEST_FITTED_GROUP = 2  # in groups of 1, the common kernels divide their work in another way
 
@@ -69,8 +69,8 @@ class Launch:
     """`groups` counts work-groups, and is a function if that depends on the number of images."""
 
     kernel: Kernel
-    groups: Grid | Callable[[int], Grid]
-    group_size: Grid
+    groups: NDRange | Callable[[int], NDRange]
+    group_size: NDRange
 
     def enqueue(self, queue: cl.CommandQueue, images: int, after: list[cl.Event] | None = None) -> cl.Event:
         groups = self.groups(images) if callable(self.groups) else self.groups

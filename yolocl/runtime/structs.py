@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, KeysView, Mapping
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,50 +28,83 @@ _ENUM = re.compile(r"enum \{([\w\s,]*)\};")
 _DECLARATOR = re.compile(r"(\w+)|(unused)\[(\d+)\]")
 
 
-class _Field(NamedTuple):
-    name: str
-    codes: str  # of the scalars in it
-    nested: Struct | None
-
-
-class Struct(NamedTuple):
-    file: str  # of kernels/, which defines or includes it
-    name: str
+class Struct:
+    def __init__(self, file: str, name: str) -> None:
+        """`file` is one of kernels/ that defines or includes the struct. It is only read on first use."""
+        self.file, self.name = file, name
 
     def pack(self, fields: Fields) -> bytes:
         """As a kernel takes it by value. A missing or unknown field is an error."""
-        return _format(self).pack(*self._scalars(fields))
+        return self._layout.pack(*self._scalars(fields))
 
     def pack_array(self, rows: Iterable[Fields]) -> NDArray[np.uint8]:
         return np.frombuffer(b"".join(map(self.pack, rows)), np.uint8)
 
+    def pack_columns(self, count: int, columns: Fields) -> NDArray[np.uint8]:
+        """A long array of a struct of numbers. Each field has `count` values, or one for all."""
+        self._check_names(columns)
+        table = np.zeros(count, [(name, f"={codes}") for name, codes, _ in self._fields])
+        for name, values in columns.items():
+            table[name] = values
+        return table.view(np.uint8)
+
     def initializer(self, fields: Fields) -> str:
         """As OpenCL C, for a macro."""
-        layout = _format(self)
-        scalars = zip(layout.unpack(self.pack(fields)), layout.format[1:], strict=True)
+        scalars = zip(self._layout.unpack(self.pack(fields)), self._codes, strict=True)
         return "{" + ", ".join(f"{value}{_SUFFIXES[code]}" for value, code in scalars) + "}"
 
     @property
     def size(self) -> int:
-        return _format(self).size
+        return self._layout.size
 
-    @property
-    def names(self) -> list[str]:
-        return [field.name for field in _fields(self) if field.name != "unused"]
+    @cached_property
+    def names(self) -> KeysView[str]:
+        return dict.fromkeys(field.name for field in self._fields if field.name != "unused").keys()
+
+    def _check_names(self, fields: Fields) -> None:
+        if fields.keys() != self.names:
+            wrong = ", ".join(sorted(fields.keys() ^ self.names))
+            raise ValueError(f"the host and {self.file} disagree on {self.name}'s fields {wrong}")
 
     def _scalars(self, fields: Fields) -> list[Any]:
-        if wrong := fields.keys() ^ self.names:
-            raise ValueError(f"the host and {self.file} disagree on {self.name}'s fields {', '.join(sorted(wrong))}")
+        self._check_names(fields)
         scalars: list[Any] = []
-        for name, codes, nested in _fields(self):
+        for name, codes, nested in self._fields:
             value = fields.get(name)
-            if name == "unused" or (nested and value is None):
+            if value is None and (nested or name == "unused"):
                 scalars += [0] * len(codes)
             elif nested:
                 scalars += nested._scalars(fields[name])
             else:
                 scalars.append(enum_value(self.file, value) if isinstance(value, str) else value)
         return scalars
+
+    @cached_property
+    def _fields(self) -> list[_Field]:
+        fields, bodies = [], _bodies(self.file)
+        for declaration in bodies[self.name].split(";")[:-1]:
+            kind, *declarators = declaration.replace(",", " ").split()
+            matches = [match for declarator in declarators if (match := _DECLARATOR.fullmatch(declarator))]
+            nested = Struct(self.file, kind) if kind in bodies else None
+            if len(matches) != len(declarators) or not (nested or kind in _CODES):
+                raise ValueError(f"the host cannot fill `{declaration.strip()}` in {self.name} of {self.file}")
+            codes = nested._codes if nested else _CODES[kind]
+            fields += [_Field(match[1] or match[2], codes * int(match[3] or 1), nested) for match in matches]
+        return fields
+
+    @cached_property
+    def _codes(self) -> str:
+        return "".join(field.codes for field in self._fields)
+
+    @cached_property
+    def _layout(self) -> struct.Struct:
+        return struct.Struct(f"={self._codes}")
+
+
+class _Field(NamedTuple):
+    name: str
+    codes: str  # of the scalars in it
+    nested: Struct | None
 
 
 @cache
@@ -91,22 +124,3 @@ def _code(file: str) -> str:
 @cache
 def _bodies(file: str) -> dict[str, str]:
     return {name: body for body, name in _STRUCT.findall(_code(file))}
-
-
-@cache
-def _fields(owner: Struct) -> list[_Field]:
-    fields = []
-    for declaration in _bodies(owner.file)[owner.name].split(";")[:-1]:
-        kind, *declarators = declaration.replace(",", " ").split()
-        matches = [match for declarator in declarators if (match := _DECLARATOR.fullmatch(declarator))]
-        nested = Struct(owner.file, kind) if kind in _bodies(owner.file) else None
-        if len(matches) != len(declarators) or not (nested or kind in _CODES):
-            raise ValueError(f"the host cannot fill `{declaration.strip()}` in {owner.name} of {owner.file}")
-        codes = _format(nested).format[1:] if nested else _CODES[kind]
-        fields += [_Field(match[1] or match[2], codes * int(match[3] or 1), nested) for match in matches]
-    return fields
-
-
-@cache
-def _format(owner: Struct) -> struct.Struct:
-    return struct.Struct("=" + "".join(field.codes for field in _fields(owner)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -51,14 +51,14 @@ class TaskList:
         words = (array.astype(np.float32) if array.dtype.kind == "f" else array.astype(np.int32)).reshape(-1)
         return self.reserve(words.size, lambda to: np.copyto(to.view(words.dtype), words))
 
-    def store_structs(self, struct: Struct, rows: Iterable[Fields]) -> int:
-        return self.store(struct.pack_array(rows).view(np.int32))
+    def store_structs(self, structs: NDArray[np.uint8]) -> int:
+        return self.store(structs.view(np.int32))
 
     def add(self, items: dict[TaskKind, int], struct: Struct, args: Fields, own: int, shared: int = 0) -> None:
         """Tasks with the same arguments, which need `own` scratch memory for each worker and `shared` for all."""
         if max(own, shared, self.size) > MAX_INDEX:
             raise DeviceError("A layer of this network is too large for the CPU kernels. Use a smaller batch or size.")
-        place = self.store_structs(struct, [args])
+        place = self.store_structs(struct.pack_array([args]))
         self.tasks += [{"kind": kind, "args": place, "items": count} for kind, count in items.items()]
         self._own, self._shared = max(self._own, own), max(self._shared, shared)
 
@@ -68,7 +68,7 @@ class TaskList:
         device = workspace.context.device
         macros = {**self.machine.macros, "INTEL_RUNTIME": device.kind == "cpu" and "Intel" in device.platform}
         program = workspace.context.program(SOURCE, macros, _OPTIONS)
-        table, data = self.store_structs(_TASK, self.tasks), self._write()
+        table, data = self.store_structs(_TASK.pack_array(self.tasks)), self._write()
         own, shared = round_up(self._own, 1024), round_up(self._shared, 1024)
         scratch = workspace.scratch("tasks", 4 * (shared + workers * own))
 

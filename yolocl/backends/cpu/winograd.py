@@ -69,12 +69,10 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
         layout = _Layout(variant, tiling.needed, workspace.batch)
     input_firsts, input_places, middle = layout.place(patch if blocks else 0, pitches[0])
     product_firsts, product_places, end = layout.place(middle, pitches[1])
-    planes = [
-        {"first_input": first_input, "first_product": first_product, "rows": rows}
-        for first_input, first_product, rows in zip(input_firsts, product_firsts, layout.rows, strict=True)
-    ]
+    planes = {"first_input": input_firsts, "first_product": product_firsts, "rows": layout.rows}
+    plane_count = variant.planes**2
     tables = {
-        "planes": tasks.store_structs(_PLANE, planes),
+        "planes": tasks.store_structs(_PLANE.pack_columns(plane_count, planes)),
         "input_places": tasks.store(input_places),
         "product_places": tasks.store(product_places),
     }
@@ -96,7 +94,7 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
         "part_vectors": part,
         "input_pitch": pitches[0],
         "product_pitch": pitches[1],
-        "plane_count": len(planes),
+        "plane_count": plane_count,
         **tables,
         "weights": weights,
         "bias": bias,
@@ -107,7 +105,7 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
     else:
         items: dict[TaskKind, int] = {
             "WINOGRAD_INPUT": tiling.tiles,
-            "WINOGRAD_GEMM": len(planes) * -(-vectors // part),
+            "WINOGRAD_GEMM": plane_count * -(-vectors // part),
             "WINOGRAD_OUTPUT": tiling.tiles,
         }
         tasks.add(items, _ARGS, args, patch, end)

@@ -41,10 +41,9 @@ def pack_filters(
         group, lane = divmod(index, design.lane_num)
         start = first - sweep.bands[group] * design.vec_size
         packed[group, :, :, start : start + depth, lane] = kernel[index].T
-    spare_lanes = sweep.groups * design.lane_num - count
-    lanes = zip(*(np.pad(np.broadcast_to(values, count), (0, spare_lanes)) for values in columns.values()), strict=True)
     epilogue = Struct(SOURCE, "Int8Epilogue" if design.int8 else "FloatEpilogue")
-    return packed, epilogue.pack_array(dict(zip(columns, lane, strict=True)) for lane in lanes)
+    spare_lanes = sweep.groups * design.lane_num - count
+    return packed, np.pad(epilogue.pack_columns(count, columns), (0, spare_lanes * epilogue.size))
 
 
 def gather_table(step: GatherStep) -> NDArray[np.int32]:

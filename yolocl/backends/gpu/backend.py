@@ -11,8 +11,8 @@ from yolocl.backends.gpu.tiling import (
     TILE_SPEEDS,
     VECTOR,
     GemmShape,
+    GemmTile,
     GemmTiling,
-    Tile,
     gemm_shape,
     padded_channels,
     rank_tilings,
@@ -179,7 +179,7 @@ def _row_of_tiles(tiles: int, channels: int) -> Fields:
     return {"offset": 0, "image_stride": 0, "pitch": pitch, "span": pitch, **Shape(pitch, 1, tiles)._asdict()}
 
 
-def _pack(rows: Floats, channels: int, gemm: GemmShape, tile: Tile, stored: np.dtype[Any]) -> Any:
+def _pack(rows: Floats, channels: int, gemm: GemmShape, tile: GemmTile, stored: np.dtype[Any]) -> Any:
     """[group, tap, channel, filter] to [group, filter tile, depth, tile.filters], padded with zeros."""
     groups, taps, real_channels, filters = rows.shape
     padded = np.zeros((groups, round_up(gemm.depth, tile.depth), round_up(filters, tile.filters)), stored)

@@ -13,7 +13,7 @@ from yolocl.runtime.devices import Device
 VECTOR = 4
 
 
-class Tile(NamedTuple):
+class GemmTile(NamedTuple):
     pixels: int
     filters: int
     item_pixels: int
@@ -30,7 +30,7 @@ class Tile(NamedTuple):
 
 
 class GemmTiling(NamedTuple):
-    tile: Tile
+    tile: GemmTile
     splits: int = 1
     winograd: bool = False
 
@@ -40,26 +40,26 @@ class GemmTiling(NamedTuple):
 
     @classmethod
     def of(cls, choice: tuple[int, ...]) -> GemmTiling:
-        return cls(Tile(*choice[:5]), choice[5], bool(choice[6]))
+        return cls(GemmTile(*choice[:5]), choice[5], bool(choice[6]))
 
 
 # Each tile's share of the best rate, on a full device, fitted on an H200.
 # The last ones are for devices with very small groups.
 TILE_SPEEDS = {
-    Tile(128, 128, 8, 8, 16): 0.88,
-    Tile(128, 128, 8, 8, 8): 0.85,
-    Tile(128, 64, 8, 8, 16): 0.92,
-    Tile(128, 64, 8, 8, 8): 0.88,
-    Tile(64, 128, 8, 8, 16): 1.0,
-    Tile(64, 64, 8, 4, 16): 0.99,
-    Tile(64, 64, 4, 4, 16): 0.75,
-    Tile(128, 32, 8, 4, 8): 0.8,
-    Tile(128, 16, 4, 4, 8): 0.5,
-    Tile(32, 64, 4, 4, 16): 0.72,
-    Tile(16, 64, 4, 4, 16): 0.6,
-    Tile(32, 32, 4, 4, 8): 0.6,
-    Tile(16, 16, 4, 4, 8): 0.15,
-    Tile(4, 4, 4, 4, 4): 0.01,
+    GemmTile(128, 128, 8, 8, 16): 0.88,
+    GemmTile(128, 128, 8, 8, 8): 0.85,
+    GemmTile(128, 64, 8, 8, 16): 0.92,
+    GemmTile(128, 64, 8, 8, 8): 0.88,
+    GemmTile(64, 128, 8, 8, 16): 1.0,
+    GemmTile(64, 64, 8, 4, 16): 0.99,
+    GemmTile(64, 64, 4, 4, 16): 0.75,
+    GemmTile(128, 32, 8, 4, 8): 0.8,
+    GemmTile(128, 16, 4, 4, 8): 0.5,
+    GemmTile(32, 64, 4, 4, 16): 0.72,
+    GemmTile(16, 64, 4, 4, 16): 0.6,
+    GemmTile(32, 32, 4, 4, 8): 0.6,
+    GemmTile(16, 16, 4, 4, 8): 0.15,
+    GemmTile(4, 4, 4, 4, 4): 0.01,
 }
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
@@ -97,7 +97,7 @@ def gemm_shape(conv: Conv, with_winograd: bool) -> GemmShape:
     return GemmShape(conv.shape.pixels, filters, channels * conv.window.taps, conv.groups)
 
 
-def rank_tilings(conv: Conv, batch: int, tiles: list[Tile], device: Device) -> list[GemmTiling]:
+def rank_tilings(conv: Conv, batch: int, tiles: list[GemmTile], device: Device) -> list[GemmTiling]:
     room = min(device.largest_buffer, device.memory // 16, MAX_INDEX) // 4  # floats in a scratch buffer
     direct, transformed = gemm_shape(conv, False), gemm_shape(conv, True)
     found = [
