@@ -12,7 +12,7 @@ from yolocl.graph.cost import flops
 from yolocl.graph.network import Network
 from yolocl.pipeline.placing import PlacedImage
 
-Outcome = TypeVar("Outcome")
+Answer = TypeVar("Answer")
 
 BATCH_BYTES = 1 << 27  # a batch of frames is sent once it is this large, full or not
 
@@ -59,7 +59,7 @@ def in_batches(images: Iterable[PlacedImage], size: int, *, lasting: bool) -> It
         yield batch
 
 
-def one_ahead(started: Iterator[Callable[[], list[Outcome]]]) -> Iterator[Outcome]:
+def one_ahead(started: Iterator[Callable[[], list[Answer]]]) -> Iterator[Answer]:
     """Each item of `started` sends a batch, and is the call that waits for it. A batch that was sent is never lost."""
     waiting = next(started, None)
     while waiting:

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Mapped = TypeVar("Mapped")
 
 _STALL_SECONDS = 1.0  # for which `close` waits for a source that is silent
 
@@ -27,14 +27,14 @@ class _Task:
         self.unfinished.acquire()
 
 
-class OrderedMap(Generic[Outcome]):
+class OrderedMap(Generic[Mapped]):
     """As `map`, ahead of its reader. It must be closed.
 
     `items` is read by a thread of its own, so a slow item never holds back the outcomes before it.
     `ahead` is the most items that are started and not yet read, and the reader may change it.
     """
 
-    def __init__(self, work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, ahead: int) -> None:
+    def __init__(self, work: Callable[[Item], Mapped], items: Iterable[Item], threads: int, ahead: int) -> None:
         self.ahead = ahead
         self._waiting: SimpleQueue[_Task | None] = SimpleQueue()  # for a worker. None ends each queue
         self._in_order: SimpleQueue[_Task | None] = SimpleQueue()
@@ -45,10 +45,10 @@ class OrderedMap(Generic[Outcome]):
         self._workers: list[threading.Thread] = []
         self._feeder = _start(self._feed, work, iter(items), threads)
 
-    def __iter__(self) -> Iterator[Outcome]:
+    def __iter__(self) -> Iterator[Mapped]:
         return self
 
-    def __next__(self) -> Outcome:
+    def __next__(self) -> Mapped:
         if (task := self._await(None)) is None:
             raise StopIteration
         self._head = None
@@ -56,7 +56,7 @@ class OrderedMap(Generic[Outcome]):
         self._permit()
         if task.error:
             raise task.error
-        outcome: Outcome = task.value
+        outcome: Mapped = task.value
         return outcome
 
     def ready_by(self, deadline: float) -> bool:
@@ -92,7 +92,7 @@ class OrderedMap(Generic[Outcome]):
             self._permitted += 1
             self._permits.put(None)
 
-    def _feed(self, work: Callable[[Item], Outcome], items: Iterator[Item], threads: int) -> None:
+    def _feed(self, work: Callable[[Item], Mapped], items: Iterator[Item], threads: int) -> None:
         try:
             while self._permits.get() is None and not self._closed:
                 task = _Task(next(items))
@@ -113,7 +113,7 @@ class OrderedMap(Generic[Outcome]):
             if isinstance(items, Generator):
                 items.close()
 
-    def _work(self, work: Callable[[Item], Outcome]) -> None:
+    def _work(self, work: Callable[[Item], Mapped]) -> None:
         while task := self._waiting.get():
             try:
                 task.value = None if self._closed else work(task.value)
