@@ -92,3 +92,17 @@ def test_agnostic_merges_across_classes():
     box = np.array([(160, 40, 185, 70)], float)
     results = [seen_in(view, box, np.array([number], "i4"), 8, jitter) for number, view in enumerate(views[:3])]
     assert [len(merge_views(views[:3], results, agnostic=agnostic)) for agnostic in (False, True)] == [2, 1]
+
+
+@pytest.mark.parametrize("agnostic", [False, True])
+def test_weak_boxes_leave_the_others_as_they_were(agnostic):
+    random, views = np.random.default_rng(0), plan_views((200, 200), (100, 100))
+    results = []
+    for left, top, right, bottom in views:
+        corners = np.sort(random.uniform(0, right - left, (12, 2, 2)), axis=1).reshape(12, 4).astype(np.float32)
+        scores, classes = -np.sort(-random.random(12, np.float32)), random.integers(2, size=12, dtype=np.int32)
+        results.append(Detections(corners, scores, classes, [""] * 12, (right - left, bottom - top)))
+    alone = merge_views(views, [found[found.confidence > 0.5] for found in results], agnostic=agnostic)
+    together = merge_views(views, results, agnostic=agnostic, weak=0.5)
+    assert len(together) > len(alone)
+    assert list(together[together.confidence > 0.5]) == list(alone)

@@ -19,6 +19,7 @@ from yolocl.pipeline.classifier import Classification, Classifier
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.options import Classes, DetectOptions, Tile, frame_selection
 from yolocl.pipeline.runner import Runner, Size
+from yolocl.pipeline.thresholds import Thresh
 from yolocl.results.detections import Detections, GivenImage
 from yolocl.util import arguments
 from yolocl.util.limits import MAX_PIXELS
@@ -60,7 +61,7 @@ class Model:
     def detect(
         self,
         image: ImageLike,
-        thresh: float = 0.25,
+        thresh: Thresh = 0.25,
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
@@ -73,6 +74,7 @@ class Model:
 
         `nms=0` skips NMS, and None takes the cfg's setting. `classes` keeps only those names or numbers. `agnostic`
         gives each box one class, with NMS across classes. `tile` also looks in tiles: True, a side, or (width, height).
+        `thresh` may be by class, as in `{"person": 0.5, None: 0.3}`, where None stands for the others.
         """
         detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile)
         image = read_if_open(image)
@@ -82,7 +84,7 @@ class Model:
     def detect_batch(
         self,
         images: Iterable[ImageLike],
-        thresh: float = 0.25,
+        thresh: Thresh = 0.25,
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
@@ -99,7 +101,7 @@ class Model:
     def detect_stream(
         self,
         frames: Iterable[ImageLike],
-        thresh: float = 0.25,
+        thresh: Thresh = 0.25,
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
@@ -121,7 +123,7 @@ class Model:
         start: float | str | None = None,
         end: float | str | None = None,
         *,
-        thresh: float = 0.25,
+        thresh: Thresh = 0.25,
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,
@@ -143,7 +145,7 @@ class Model:
         self,
         x: Floats,
         image_size: Size | None = None,
-        thresh: float = 0.25,
+        thresh: Thresh = 0.25,
         nms: float = 0.45,
         nms_kind: str | None = None,
         letterbox: bool | None = None,

@@ -12,24 +12,40 @@ from yolocl.errors import InputError
 from yolocl.formats.model import ModelFiles
 from yolocl.media.drawing import DrawingStyle
 from yolocl.pipeline.detector import Detector
-from yolocl.pipeline.options import SMALLEST_TILE, DetectOptions, class_ids
+from yolocl.pipeline.options import SMALLEST_TILE, DetectOptions, class_ids, class_thresholds
 from yolocl.pipeline.runner import Runner
+from yolocl.pipeline.thresholds import ClassThresholds, parse_thresh
 from yolocl.runtime.choice import requested_device
 
 _NETWORK_SIZE = (0, 0)  # --tile without a size
 
 
 def add_detection_options(parser: argparse.ArgumentParser, *, automatic_batch: bool = False) -> None:
-    add = parser.add_argument_group("detection").add_argument
-    add("--thresh", metavar="T", type=options.fraction, default=0.25, help="the lowest confidence (default: 0.25)")
-    add("--nms", metavar="T", type=options.fraction, default=0.45, help="the overlap allowed; 0 is off (default: 0.45)")
+    group = parser.add_argument_group("detection")
+    thresh_help = "the lowest confidence, also by class: 0.3,person=0.5 (default: 0.25)"
+    group.add_argument("--thresh", metavar="T", type=thresholds, default=0.25, help=thresh_help)
+    nms_help = "the overlap allowed; 0 is off (default: 0.45)"
+    group.add_argument("--nms", metavar="T", type=options.fraction, default=0.45, help=nms_help)
+    add_box_options(group)
+    options.add_model_options(parser, several_devices=True, automatic_batch=automatic_batch)
+
+
+def add_box_options(group: argparse._ArgumentGroup) -> None:
+    """Those whose defaults are the same in `eval`."""
+    add = group.add_argument
     add("--nms-kind", choices=("default", "greedynms", "diounms"), help="default: the cfg's")
     add("--letterbox", action=argparse.BooleanOptionalAction, help="keep the image's proportions (default: the cfg's)")
     add("--classes", metavar="A,B", action="append", help="keep only these classes, by name or number")
     add("--agnostic", action="store_true", help="give each box one class, and apply NMS across classes")
     tile_help = "also look in overlapping tiles, for small objects (default: of the network's size)"
     add("--tile", metavar="W[xH]", type=_tile_size, nargs="?", const=_NETWORK_SIZE, help=tile_help)
-    options.add_model_options(parser, several_devices=True, automatic_batch=automatic_batch)
+
+
+def thresholds(text: str) -> float | ClassThresholds:
+    try:
+        return parse_thresh(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def add_drawing_options(parser: argparse.ArgumentParser) -> None:
@@ -52,13 +68,17 @@ def open_detector(files: ModelFiles, arguments: argparse.Namespace, batch: int |
     with ExitStack() as stack:
         each = (argparse.Namespace(**vars(arguments) | {"device": device, "batch": batch}) for device in devices)
         runners = [stack.enter_context(options.load_runner(files, chosen)) for chosen in each]
-        yield Detector(runners, _settings(runners[0], arguments))
+        yield Detector(runners, detect_options(runners[0], arguments))
 
 
-def _settings(runner: Runner, arguments: argparse.Namespace) -> DetectOptions:
+def detect_options(runner: Runner, arguments: argparse.Namespace) -> DetectOptions:
     if not runner.network.heads:
         raise InputError(f"{runner.name} has no detection head; for a classifier, use `yolocl classify`")
     runner.image_channels()
+    try:
+        class_thresholds(runner, arguments.thresh)
+    except InputError as error:
+        raise InputError(f"--thresh: {error}") from error
     classes = arguments.classes and _class_ids(arguments.classes, runner)
     tile = runner.size if arguments.tile == _NETWORK_SIZE else arguments.tile
     return DetectOptions(

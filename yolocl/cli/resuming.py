@@ -65,7 +65,7 @@ def _settings(
         "--precision": runner.backend.precision.name,
         "--calibration": arguments.calibration and _checksum(arguments.calibration),
         "--resize": arguments.resize,
-        "--thresh": options.thresh,
+        "--thresh": detector.settings.class_thresh or detector.settings.thresh,
         "--nms": options.nms,
         "--nms-kind": options.nms_kind,
         "--letterbox": options.letterbox,

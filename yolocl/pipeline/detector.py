@@ -100,7 +100,8 @@ class Detector:
         pixels = as_frame(image, runner.image_channels())
         views = plan_views((pixels.shape[1], pixels.shape[0]), tile)
         parts = (pixels[top:bottom, left:right] for left, top, right, bottom in views)
-        found = merge_views(views, list(self._in_turn(runner, parts, lasting=True)), agnostic=self.settings.agnostic)
+        results = list(self._in_turn(runner, parts, lasting=True))
+        found = merge_views(views, results, agnostic=self.settings.agnostic, weak=self.options.tile_weak)
         return found if self.settings.classes is None else found[np.isin(found.class_id, self.settings.classes)]
 
     @contextmanager

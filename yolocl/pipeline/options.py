@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, get_args
@@ -15,6 +15,7 @@ from yolocl.errors import InputError
 from yolocl.graph.layers import NmsKind
 from yolocl.media.video_reader import FrameSelection
 from yolocl.pipeline.runner import Runner, Size
+from yolocl.pipeline.thresholds import DEFAULT_THRESH, ClassThresholds, Thresh
 from yolocl.results.boxes import BoxSettings
 from yolocl.util import arguments
 from yolocl.util.limits import MAX_PIXELS
@@ -30,28 +31,48 @@ _NMS_KINDS = get_args(NmsKind)
 class DetectOptions:
     """None takes the cfg's setting, every class, or no tiles."""
 
-    thresh: float = 0.25
+    thresh: Thresh = DEFAULT_THRESH
     nms: float = 0.45
     nms_kind: str | None = None
     letterbox: bool | None = None
     classes: Classes | None = None
     agnostic: bool = False
     tile: Tile | None = None
+    tile_weak: float = 0.0  # in merging tiles, a box of at most this confidence gives way to all above it
 
 
 def box_settings(runner: Runner, options: DetectOptions) -> BoxSettings:
     if not runner.network.heads:
         raise InputError(f"{runner.name} has no detection head. Use classify or forward.")
     head, kind, letterbox = runner.network.heads[-1], options.nms_kind, options.letterbox
+    thresholds = class_thresholds(runner, options.thresh)
     return BoxSettings(
-        arguments.fraction("thresh", options.thresh),
+        min(thresholds),
         arguments.fraction("nms", options.nms),
         head.nms_kind if kind is None else arguments.one_of("nms_kind", kind, _NMS_KINDS),
         head.nms_beta,
         runner.network.letterbox if letterbox is None else _switch("letterbox", letterbox, "True, False or None"),
         None if options.classes is None else class_ids(runner, options.classes),
         _switch("agnostic", options.agnostic, "True or False"),
+        thresholds if len(thresholds) > 1 else None,
     )
+
+
+def class_thresholds(runner: Runner, thresh: Thresh) -> tuple[float, ...]:
+    """One for each class, or just one if they are all the same."""
+    if isinstance(thresh, Mapping):
+        named = tuple(pair for pair in thresh.items() if pair[0] is not None)
+        thresh = ClassThresholds(thresh.get(None, DEFAULT_THRESH), named)
+    if not isinstance(thresh, ClassThresholds):
+        return (arguments.fraction("thresh", thresh),)
+    given: dict[int, float] = {}
+    for wanted, value in thresh.by_class:
+        for class_id in class_ids(runner, wanted):
+            if given.setdefault(class_id, arguments.fraction(f"thresh for {wanted!r}", value)) != value:
+                raise InputError(f"the class {runner.names[class_id]!r} has two thresholds; give it one")
+    others = arguments.fraction("thresh", thresh.others)
+    thresholds = tuple(given.get(class_id, others) for class_id in range(len(runner.names)))
+    return thresholds if len(set(thresholds)) > 1 else thresholds[:1]
 
 
 def tile_size(runner: Runner, tile: Tile | None) -> Size | None:

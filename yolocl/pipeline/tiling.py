@@ -45,8 +45,13 @@ def _spans(length: int, side: int) -> list[tuple[int, int]]:
     return [(start, start + side) for start in starts]
 
 
-def merge_views(views: Sequence[View], results: Sequence[Detections], *, agnostic: bool = False) -> Detections:
-    """One result in the picture's pixels, from one for each view of `plan_views`. `agnostic` merges across classes."""
+def merge_views(
+    views: Sequence[View], results: Sequence[Detections], *, agnostic: bool = False, weak: float = 0.0
+) -> Detections:
+    """One result in the picture's pixels, from one for each view of `plan_views`. `agnostic` merges across classes.
+
+    Boxes with a confidence of at most `weak` come last, and leave the others as they would be without them.
+    """
     if len(views) == 1:
         return results[0]
     origin = np.repeat(np.arange(len(views)), [len(found) for found in results])
@@ -62,18 +67,20 @@ def merge_views(views: Sequence[View], results: Sequence[Detections], *, agnosti
         # The whole picture is seen coarsely, so its box for something that a tile could hold is a last resort.
         tile_sides = np.subtract(views[1][2:], views[1][:2])
         coarse = (origin == 0) & (boxes[:, 2:] - boxes[:, :2] < tile_sides * _OVERLAP).all(axis=1)
-        order = np.lexsort((-scores, origin == 0, piece, coarse))
+        faint = scores <= weak
+        order = np.lexsort((-scores, origin == 0, piece, coarse, faint))
         groups = [order] if agnostic else (order[class_ids[order] == class_id] for class_id in np.unique(class_ids))
-        leaders = [row for rows in groups for row in _merge_class(rows, boxes, scores, seen, piece, coarse)]
+        leaders = [row for rows in groups for row in _merge_class(rows, boxes, scores, seen, piece, coarse, faint)]
         doubtful, entire = piece | coarse, _Grid(boxes, seen)
         for row in leaders:
             if not doubtful[row]:
                 entire.add(row, boxes[row])
-        leaders = [
-            row
-            for row in leaders
-            if not (doubtful[row] and _is_part_of(boxes[list(entire.near(boxes[row]))], boxes[row], seen[row]))
-        ]
+
+        def is_misnamed(row: int) -> bool:
+            rivals = [other for other in entire.near(boxes[row]) if faint[row] or not faint[other]]
+            return _is_part_of(boxes[rivals], boxes[row], seen[row])
+
+        leaders = [row for row in leaders if not (doubtful[row] and is_misnamed(row))]
     kept = sorted(leaders, key=lambda row: -scores[row])
     xyxy, kept_names = boxes[kept].astype(np.float32), [names[row] for row in kept]
     return replace(results[0], xyxy=xyxy, confidence=scores[kept], class_id=class_ids[kept], names=kept_names)
@@ -107,6 +114,7 @@ def _merge_class(
     seen: Boxes,
     piece: NDArray[np.bool_],
     coarse: NDArray[np.bool_],
+    faint: NDArray[np.bool_],
 ) -> list[int]:
     """The rows that stand for an object each. Their boxes and scores are changed to take in the other rows."""
     leaders: dict[int, int] = {}  # with the turn in which each came
@@ -129,8 +137,9 @@ def _merge_class(
             continue
         matches = near[same]
         leader = matches[iou[same].argmax()]
-        if piece[row] and piece[leader]:  # it may join pieces that had nothing in common so far
-            joined = np.append(matches[piece[matches]], row)
+        joinable = piece[matches] & (faint[matches] == faint[row])
+        if piece[row] and leader in matches[joinable]:  # it may join pieces that had nothing in common so far
+            joined = np.append(matches[joinable], row)
             boxes[leader], seen[leader], scores[leader] = (
                 _hull(boxes[joined]),
                 _hull(seen[joined]),

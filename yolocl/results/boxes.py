@@ -17,13 +17,14 @@ from yolocl.results.nms import suppress
 
 
 class BoxSettings(NamedTuple):
-    thresh: float
+    thresh: float  # the lowest of any class
     nms: float
     nms_kind: NmsKind
     nms_beta: float
     letterbox: bool
     classes: tuple[int, ...] | None = None  # those to keep
     agnostic: bool = False  # a box has only its best class, and NMS runs across classes
+    class_thresh: tuple[float, ...] | None = None  # for each class, if they differ
 
 
 def to_detections(
@@ -44,6 +45,11 @@ def to_detections(
         if settings.nms:
             rivals = images if settings.agnostic else class_ids * np.int64(len(image_sizes)) + images
             kept = suppress(boxes, scores, rivals, settings.nms, settings.nms_kind, settings.nms_beta)
+            images, boxes, scores, class_ids = (
+                column.take(kept, axis=0) for column in (images, boxes, scores, class_ids)
+            )
+        if settings.class_thresh:  # after NMS, so that one class's threshold changes no other's boxes
+            kept = np.flatnonzero(scores > np.array(settings.class_thresh, np.float32).take(class_ids))
             images, boxes, scores, class_ids = (
                 column.take(kept, axis=0) for column in (images, boxes, scores, class_ids)
             )
