@@ -79,6 +79,11 @@ class OutputFolder:
             raise YoloclError(f"cannot save {path}: {error.strerror}; give another --out, or --no-save") from error
         return path
 
+    def write_numbered(self, wanted: PurePath, data: bytes, kind: FileKind) -> Path:
+        """Under that name, or else the first of NAME-2, NAME-3, ... that may be replaced."""
+        path = next(path for path in replacing.numbered(self.folder / wanted) if self._may_replace(path, kind))
+        return self.write(wanted.with_name(path.name), data, kind)
+
     def remove_partial_files(self) -> None:
         """Those that `write_whole` was killed in the middle of."""
         for parent, _, names in os.walk(self.folder):

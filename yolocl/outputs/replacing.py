@@ -2,6 +2,7 @@
 
 A file is replaced only if it is no input of this run, no other run is writing it, and it is empty or of the kind that
 yolocl is about to write there. What a camera saw cannot be made again, so that is never replaced.
+Nor is a data set's file, which someone may have corrected: a data set is only added to.
 Otherwise a name that the user gave is refused, and a name that yolocl chose gets a number.
 """
 
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple
 
 from yolocl.errors import InputError
 from yolocl.runtime.bundles import is_bundle, read_manifest
-from yolocl.util.files import file_identity
+from yolocl.util.files import file_identity, write_whole
 
 CSV_HEADER = b"source,frame,time,class_id,name,confidence,left,top,right,bottom"
 
@@ -69,6 +70,7 @@ CALIBRATION = starting_with("a calibration", rb'\{\s*"format":\s*"yolocl calibra
 BUNDLE = FileKind("a bundle", lambda path: is_bundle(path) and bool(read_manifest(path)))
 ONNX_MODEL = starting_with("an earlier export", rb"\x08.\x12\x06yolocl")
 LABELS = starting_with("yolocl's labels", rb"(\d+( [01]\.\d{6}){4}\n)+[\d. ]*\Z")
+REPORT = starting_with("yolocl's report", rb'<!doctype html>.{,80}<meta name="generator" content="yolocl eval">')
 # A JPEG with no metadata and the quantisation table of quality 92, or a PNG with no metadata.
 PICTURE = starting_with(
     "yolocl's picture",
@@ -150,6 +152,13 @@ def new_file(wanted: Path) -> Path:
             path.touch(exist_ok=False)
             break
     return path
+
+
+def write_if_absent(path: Path, data: bytes) -> bool:
+    """For what a person may edit, even to nothing. The caller keeps other runs away."""
+    if absent := not os.path.lexists(path):
+        write_whole(path, data)
+    return absent
 
 
 def move_aside(path: Path) -> Path | None:
