@@ -18,7 +18,7 @@ typedef struct {
     int depth;     // of the GEMM
     int groups, group_vectors, part_vectors, bands;
     int run;  // of pixels that are read in place, or 0 for the whole band
-    int weights, bias;
+    int weights, half_weights, bias;
     int im2col_at;  // where the copied rows go in scratch memory, after the patch
 } DirectArgs;
 
@@ -97,7 +97,7 @@ NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, 
     Gemm gemm = {
         .x = rows,
         .to = patch.values,
-        .weights = memory->data + d->weights + (long)patch.first * VEC * d->depth,
+        .weights = memory->data + d->weights + ((long)patch.first * VEC * d->depth >> d->half_weights),
         .bias = memory->data + d->bias + patch.first * VEC,
         .x_pitch = d->depth,
         .to_pitch = patch.pitch,
@@ -106,6 +106,7 @@ NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, 
         .depth = d->depth,
         .vectors = patch.vectors,
         .slope = epilogue->activation.slope,
+        .widened = d->half_weights ? memory->widened : 0,
     };
     if (d->input_mode == STRIP) {
         gemm.rows = patch.width;

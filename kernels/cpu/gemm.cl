@@ -17,6 +17,7 @@ typedef struct {
     int to_step;                         // from one vector of filters to the next
     int rows, depth, vectors;            // the depth is a multiple of 4
     float slope;
+    global float *widened;               // if not null, the weights are half, and a panel's chunk is widened here
 } Gemm;
 
 #define MAX_ROWS 8
@@ -72,24 +73,32 @@ INLINE void gemm_panel(PanelPass *p, RowOffsets offsets, uint rows, const int wi
     for (; rows; rows--) microkernel(p, offsets, 1, width);
 }
 
+INLINE global const float *widen_weights(global const float *halves, int vectors, global float *to) {
+    for (long i = 0; i < vectors; i += 4)
+        UNROLLED(j, 4) store(to + (i + j) * VEC, JOIN(vloada_half, VEC)(i + j, (global const half *)halves));
+    return to;
+}
+
 NOINLINE void run_gemm(const Gemm *m) {
     global const float *weights = m->weights;
     global const float *next_x = m->next_x;
     RowOffsets offsets;
     UNROLLED(i, MAX_ROWS) offsets[i] = (long)i * m->x_pitch;
+    bool narrow = m->widened;
     uint blocks = (m->rows + 5u) / 6;
-    uint prefetch_step = (4 * PANEL * VEC + blocks - 1) / blocks;
+    uint prefetch_step = ((4 * PANEL * VEC >> narrow) + blocks - 1) / blocks;
     if (next_x)
         prefetch_step = m->rows * m->x_pitch / (blocks * (m->depth / 4) * ((m->vectors + PANEL - 1) / PANEL)) + 1;
     for (int c = 0; c < m->depth; c += CHUNK)
         for (int n = 0; n < m->vectors; n += PANEL) {
             int depth = imin(CHUNK, m->depth - c);
             int width = imin(PANEL, m->vectors - n);
+            int words = depth * width * VEC >> narrow;
             PanelPass pass = {
                 .x = m->x + c,
-                .weights = weights,
+                .weights = narrow ? widen_weights(weights, depth * width, m->widened) : weights,
                 .bias = m->bias && c == 0 ? m->bias + n * VEC : 0,
-                .prefetch_at = next_x ? next_x : weights + depth * width * VEC,
+                .prefetch_at = next_x ? next_x : weights + words,
                 .to = m->to + (long)n * m->to_step,
                 .x_pitch = m->x_pitch,
                 .to_pitch = m->to_pitch,
@@ -100,7 +109,7 @@ NOINLINE void run_gemm(const Gemm *m) {
                 .slope = c + CHUNK < m->depth ? 1.0f : m->slope,
             };
             UNROLLED(i, PANEL) if (width == PANEL - i) gemm_panel(&pass, offsets, m->rows, PANEL - i);
-            weights += depth * width * VEC;
+            weights += words;
             if (next_x) next_x = pass.prefetch_at;
         }
 }

@@ -18,6 +18,7 @@ typedef struct {
     global const float *data;  // weights, tables and the tasks' arguments. Offsets into it count 4-byte words
     global float *shared;      // scratch memory for all workers, which lasts from one task to the next
     global float *own;         // scratch memory for this worker
+    global float *widened;     // the end of `own`: room for one chunk of a panel
     int images;
 } Memory;
 

@@ -108,7 +108,8 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void run_tasks(
     int worker = atomic_inc(counters);
     if (worker == workers * images - 1) atomic_xchg(counters, 0);
     if (worker < workers) {
-        Memory memory = {arena, data, scratch, scratch + shared_size + (size_t)worker * own_size, images};
+        global float *own = scratch + shared_size + (size_t)worker * own_size;
+        Memory memory = {arena, data, scratch, own, own + own_size - CHUNK * PANEL * VEC, images};
         work(&memory, (global const Task *)(data + tasks), count, counters, stride, worker, workers);
         FENCE();
         if (atomic_inc(counters + 1) == workers - 1) {

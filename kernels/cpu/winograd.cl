@@ -24,7 +24,7 @@ typedef struct {
     int depth, vectors, part_vectors;
     int input_pitch, product_pitch;
     int plane_count, planes, input_places, product_places;
-    int weights, bias, zeros;
+    int weights, half_weights, bias, zeros;
 } WinogradArgs;
 
 #define ALONG(i, n) UNROLLED_UP_TO(MAX_POSITIONS, i, n)
@@ -120,7 +120,7 @@ INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int i
     Gemm gemm = {
         .x = scratch + plane.first_input,
         .to = scratch + plane.first_product + first * VEC,
-        .weights = memory->data + w->weights + weights * VEC * w->depth,
+        .weights = memory->data + w->weights + (weights * VEC * w->depth >> w->half_weights),
         .x_pitch = w->input_pitch,
         .to_pitch = w->product_pitch,
         .to_step = VEC,
@@ -128,6 +128,7 @@ INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int i
         .depth = w->depth,
         .vectors = vectors,
         .slope = 1.0f,
+        .widened = w->half_weights ? memory->widened : 0,
     };
     if (gemm.rows) run_gemm(&gemm);
 }

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from tests.support.devices import device_for, model_of
+from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.processes import run_python
 from tests.support.random_graphs import random_case
@@ -16,14 +16,18 @@ from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
 from yolocl.backends.cpu.machine import Machine
 from yolocl.backends.cpu.winograd_variants import VARIANTS, WinogradVariant
+from yolocl.backends.registry import open_backend
 from yolocl.engine.kernel_backend import Step
+from yolocl.errors import ModelError
+from yolocl.graph import reference
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.plan.activations import FUSED_ACTIVATIONS, SLOPES
 from yolocl.plan.planner import make_plan
-from yolocl.plan.precision import FP32
+from yolocl.plan.precision import FP16, FP32
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 from yolocl.tools.roofline import work_of
+from yolocl.tools.verify import relative_error
 
 # Three workers on any device: work divides unevenly, and on two cores one worker's share is always taken by others.
 MACHINES = {"avx2": Machine(8, 16, 3), "avx512": Machine(16, 32, 3), "neon": Machine(4, 32, 3)}
@@ -44,6 +48,26 @@ def check(backend, network, weights, x, batch=2):
             cl.enqueue_fill_buffer(engine.queue, buffer, np.uint8(0xFF), 0, buffer.size).wait()
         assert_as_reference(model, network, weights, x)
         return [[type(stage).__name__ for stage in step.stages] for step in engine.separate_steps()]
+
+
+@pytest.mark.parametrize("choice", [(DIRECT, 2, 4), (1, 0, 4), (0, 2, 4), (2, 0, 4)], ids=str)
+def test_fp16_is_float32_arithmetic_on_half_weights(choice, tmp_path):
+    backend = open_backend(context_for(device_for("cpu")), None, FP16)
+    backend.choose = lambda stage, batch: choice
+    network, weights, x = case_of(tmp_path, conv(150), channels=210, width=7, height=5)
+    (got,), (exact,) = model_of(network, weights, backend).forward(x), reference.run(network, weights, x, [0])
+    weights[0].kernel[:] = weights[0].kernel.astype(np.float16)
+    (want,) = reference.run(network, weights, x, [0])
+    transformed_in_half = choice[0] in (0, 1)
+    assert backend.name == "cpu" and relative_error(got, exact) > 1e-4
+    assert relative_error(got, want) < (3e-3 if transformed_in_half else 2e-5)
+
+
+def test_fp16_refuses_weights_that_half_cannot_hold(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(8))
+    weights[0].kernel[0] = 1e5
+    with pytest.raises(ModelError, match="too large for fp16"):
+        model_of(network, weights, backend_named("cpu", "fp16")).forward(x)
 
 
 def depthwise(channels, size=3, activation="leaky", more=""):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,7 @@ from yolocl.runtime.devices import Device
 def context():
     """A new one, since a self-test's outcome is kept for each context."""
     device = device_for("gpu")
-    return Context(device, device.handle)
+    return Context(replace(device, kind="gpu"), device.handle)
 
 
 @pytest.mark.parametrize(("capability", "name"), [(75, "gpu"), (86, "nvidia-mma"), (90, "nvidia"), (120, "nvidia-mma")])
@@ -22,7 +24,7 @@ def test_tensor_cores_are_chosen_for_half_precision(context, monkeypatch, capabi
     monkeypatch.setattr(Device, "compute_capability", capability)
     monkeypatch.setattr(self_test, "self_test", lambda backend: None)
     assert registry.open_backend(context, None, FP16).name == name
-    assert registry.open_backend(context, None, FP32).name in ("cpu", "gpu")
+    assert registry.open_backend(context, None, FP32).name == "gpu"
 
 
 def test_a_failed_self_test_gives_the_portable_kernels_and_a_warning(context, monkeypatch):

@@ -61,12 +61,16 @@ def test_a_log_is_never_written_over_a_calibration(files):
 
 def test_int8_and_a_calibration_need_each_other(files):
     with pytest.raises(InputError, match=r"(?s)needs a calibration.*yolocl quantize"):
-        yolocl.load(*files, precision="int8")
+        yolocl.load(*files, **INT8)
     quantize()
     with pytest.raises(InputError, match="only for int8"):
         yolocl.load(*files, calibration="ranges.json")
-    with pytest.raises(InputError, match="Choose device 'fpga' or 'reference'"):
-        yolocl.load(*files, precision="int8", calibration="ranges.json")
+
+
+def test_a_device_without_int8_says_so_before_a_calibration_is_asked_for(files):
+    with pytest.raises(InputError, match="'reference'") as refusal:
+        yolocl.load(*files, backend="gpu", precision="int8")
+    assert "quantize" not in str(refusal.value)
 
 
 def test_another_models_calibration_is_refused(files, tmp_path):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from yolocl.engine.interface import Backend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
-from yolocl.plan.precision import FP16, FP32, Precision
+from yolocl.plan.precision import FP16, Precision
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
 
@@ -33,7 +33,7 @@ class Registered(NamedTuple):
 
 
 def _for_cpu_kernels(device: Device, precision: Precision) -> bool:
-    return device.kind == "cpu" and precision == FP32
+    return device.kind == "cpu"
 
 
 def _for_portable_kernels(device: Device, precision: Precision) -> bool:

@@ -62,7 +62,7 @@ class DeviceEngine(Generic[Builder]):
         keep_after_fork(self)
         with device_errors(self._device):
             self.queue, self._copies = backend.context.new_queue(), backend.context.new_queue()
-            self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.precision)
+            self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.storage)
             self._kernels = backend.common(self.workspace)
             self.steps = self._build_steps()
         self._launches = [launch for step in self.steps for launch in step.launches]

@@ -42,8 +42,13 @@ class KernelBackend(ABC):
         """As the registry opens it. A family that has variants or a self-test chooses and tests here."""
         return cls(context, precision)
 
+    @property
+    def storage(self) -> Precision:
+        """Of the arena's elements, which is what the common kernels work on."""
+        return self.precision
+
     def accept(self, network: Network, batch: int) -> None:
-        check_room(make_plan(network, {}, network.outputs, self.target), self.device, batch, self.precision)
+        check_room(make_plan(network, {}, network.outputs, self.target), self.device, batch, self.storage)
 
     def engine(
         self, network: Network, weights: Weights, wanted: Sequence[int], batch: int, quantization: Quantization | None

@@ -33,6 +33,9 @@ class StepBuilder(Protocol):
     precision: Precision
     target: Target
 
+    @property
+    def storage(self) -> Precision: ...
+
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterable[Step]: ...
 
     def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None: ...

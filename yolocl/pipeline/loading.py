@@ -45,8 +45,9 @@ def open_runner(
 
     model = read_model(files, None if size is None else arguments.width_and_height("size", size, MAX_SIDE))
     network = model.network
-    ranges = ranges_for(number_format, as_path(calibration, "calibration"), network, files.weights)
+    # The device comes first, so that nobody is sent to calibrate for a precision that it lacks.
     chosen = choose_backend(device, backend, number_format, threads, as_path(bundle, "bundle"))
+    ranges = ranges_for(number_format, as_path(calibration, "calibration"), network, files.weights)
     batch = batch or suited_batch(chosen, network)
     chosen.accept(network, batch)
     weights = model.read_weights()

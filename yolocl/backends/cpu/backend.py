@@ -15,7 +15,7 @@ from yolocl.backends.cpu.tasks import SOURCE, TaskList
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace, window_fields
-from yolocl.plan.precision import FP32, Precision
+from yolocl.plan.precision import FP16, FP32, Precision
 from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
 from yolocl.plan.target import Target
 from yolocl.runtime.context import Context
@@ -38,7 +38,7 @@ class _TaskRange(NamedTuple):
 
 class CpuBackend(KernelBackend):
     name = "cpu"
-    precisions = (FP32,)
+    precisions = (FP32, FP16)
     group_size = 1
 
     def __init__(self, context: Context, precision: Precision, machine: Machine | None = None) -> None:
@@ -48,11 +48,15 @@ class CpuBackend(KernelBackend):
         self.target = Target(self.machine.vector, spread_pitch, reads_narrow=lambda conv: True)
         self._parts: WeakKeyDictionary[Kernel, Callable[[], list[Step]]] = WeakKeyDictionary()
 
+    @property
+    def storage(self) -> Precision:
+        return FP32
+
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         return rank_choices(conv, batch, self.machine)
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
-        tasks = TaskList(workspace, self.machine)
+        tasks = TaskList(workspace, self.machine, self.precision)
         _add_conv(tasks, conv, choice)
         return [tasks.upload()(0, len(tasks.tasks))]
 
@@ -72,7 +76,7 @@ class CpuBackend(KernelBackend):
 
     def _run_of_tasks(self, stages: list[Stage], fuser: DepthwiseFuser, workspace: Workspace) -> Step:
         """As many of the first stages as one list can take."""
-        tasks, taken = TaskList(workspace, self.machine), 0
+        tasks, taken = TaskList(workspace, self.machine, self.precision), 0
         parts: list[_TaskRange] = []
         full = min(_FULL_LIST, self.context.device.largest_buffer // 16)
         while taken < len(stages) and _is_task(stages[taken]) and tasks.size < full:

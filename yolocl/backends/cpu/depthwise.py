@@ -29,7 +29,7 @@ def add_depthwise(tasks: TaskList, stages: Sequence[Stage]) -> None:
     span = vectors * machine.vector
 
     def write(to: Floats) -> None:
-        kernel, bias = stage.filters()
+        kernel, bias = tasks.filters(stage)
         rows = padded(np.column_stack([kernel.reshape(channels, -1), bias]), span)
         to[:] = rows.reshape(vectors, machine.vector, -1).swapaxes(1, 2).reshape(-1)
 
@@ -70,7 +70,7 @@ def _plain_epilogue(workspace: Workspace, stage: Depthwise) -> Fields:
 
 def _pointwise_fields(tasks: TaskList, conv: Conv) -> Fields:
     vectors = tasks.machine.vectors(conv.shape.channels)
-    weights, bias = store_weights(tasks, conv, vectors)
+    weights, bias = store_weights(tasks, conv, vectors, half=False)
     return {
         "weights": weights,
         "bias": bias,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from yolocl.backends.cpu.machine import CACHE_LINE, Machine
 from yolocl.backends.cpu.packing import pack, padded
 from yolocl.backends.cpu.tasks import SOURCE, TaskList, epilogue_fields
@@ -54,7 +56,8 @@ def add_direct(tasks: TaskList, conv: Conv, schedule: DirectSchedule) -> None:
     machine, workspace, rows, window = tasks.machine, tasks.workspace, _rows_of(conv), conv.window
     (filters, height, width), side = conv.shape, 2 if conv.pooled else 1
     vectors = machine.vectors(filters // conv.groups)
-    weights, bias = store_weights(tasks, conv, schedule.part)
+    half = tasks.stores_half(conv.weight_count)
+    weights, bias = store_weights(tasks, conv, schedule.part, half)
     band_pixels = -(-height // side // schedule.bands) * side * width
     patch = 0 if conv.output else round_up(band_pixels * schedule.part * machine.vector, CACHE_LINE)
     strip = ((width - 1) * window.stride[1] + window.size[1]) * window.size[0] * rows.channels + 4
@@ -71,29 +74,29 @@ def add_direct(tasks: TaskList, conv: Conv, schedule: DirectSchedule) -> None:
         "bands": schedule.bands,
         "run": _RUN if streamed else 0,
         "weights": weights,
+        "half_weights": half,
         "bias": bias,
         "im2col_at": patch,
     }
     tasks.add({"DIRECT": conv.groups * -(-vectors // schedule.part) * schedule.bands}, _ARGS, args, patch + copied)
 
 
-def store_weights(tasks: TaskList, conv: Conv, part: int) -> tuple[int, int]:
+def store_weights(tasks: TaskList, conv: Conv, part: int, half: bool) -> tuple[int, int]:
     """The places of the weights and of the bias."""
     machine, rows = tasks.machine, _rows_of(conv)
     filters = round_up(conv.shape.channels, machine.vector)
     size, group = filters * rows.depth, filters // conv.groups
+    bias = np.zeros(filters, np.float32)
 
     def write(to: Floats) -> None:
-        kernel, bias = conv.filters()
+        kernel, bias[: conv.shape.channels] = tasks.filters(conv)
         order = (0, 3, 2, 1) if rows.input_mode == "STRIP" else (0, 2, 3, 1)
         matrix = padded(kernel, filters, rows.channels).transpose(order).reshape(filters, -1)
         matrix = padded(matrix, filters, rows.depth)
         for first in range(0, filters, group):
             pack(matrix[first : first + group], to[first * rows.depth :], part, machine)
-        to[size:] = padded(bias, filters)
 
-    start = tasks.reserve(size + filters, write)
-    return start, start + size
+    return tasks.reserve_weights(size, half, write), tasks.reserve(filters, lambda to: np.copyto(to, bias))
 
 
 def is_pointwise(conv: Conv) -> bool:

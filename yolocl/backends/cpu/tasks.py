@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from yolocl.backends.cpu.machine import CACHE_LINE, Machine
 from yolocl.engine.workspace import MAX_INDEX, Workspace
 from yolocl.errors import DeviceError
+from yolocl.graph.folding import Filters
 from yolocl.graph.network import Floats
 from yolocl.plan.activations import FUSED_ACTIVATIONS
-from yolocl.plan.stages import Conv
+from yolocl.plan.precision import FP16, Precision
+from yolocl.plan.stages import Conv, Depthwise
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch
 from yolocl.runtime.structs import Fields, Struct
@@ -33,8 +35,8 @@ _OPTIONS = ("-cl-denorms-are-zero",)  # a denormal operand costs some CPUs a hun
 class TaskList:
     """Tasks that share one buffer of data. Places and sizes count words of four bytes."""
 
-    def __init__(self, workspace: Workspace, machine: Machine) -> None:
-        self.workspace, self.machine = workspace, machine
+    def __init__(self, workspace: Workspace, machine: Machine, precision: Precision) -> None:
+        self.workspace, self.machine, self.precision = workspace, machine, precision
         self.tasks: list[Fields] = []
         self.size = 0
         self._writers: list[tuple[slice, Callable[[Floats], object]]] = []
@@ -46,6 +48,24 @@ class TaskList:
         self._writers.append((slice(start, start + size), write))
         self.size += round_up(size, CACHE_LINE)
         return start
+
+    def filters(self, stage: Conv | Depthwise) -> Filters:
+        """In fp16 the kernel is rounded to half, however it is then stored."""
+        kernel, bias = stage.filters()
+        return Filters(kernel.astype(self.precision.dtype, copy=False).astype(np.float32, copy=False), bias)
+
+    def stores_half(self, weights: int) -> bool:
+        """Widening costs a little, so it is only for weights that are too many for the cache."""
+        return self.precision == FP16 and weights > self.machine.cache
+
+    def reserve_weights(self, size: int, half: bool, write: Callable[[Floats], object]) -> int:
+        """Like `reserve`, for a GEMM's weights."""
+
+        def write_half(to: Floats) -> None:
+            write(wide := np.empty(size, np.float32))
+            to.view(np.float16)[:] = wide
+
+        return self.reserve(size // 2, write_half) if half else self.reserve(size, write)
 
     def store(self, array: NDArray[Any]) -> int:
         words = (array.astype(np.float32) if array.dtype.kind == "f" else array.astype(np.int32)).reshape(-1)
@@ -69,7 +89,8 @@ class TaskList:
         macros = {**self.machine.macros, "INTEL_RUNTIME": device.kind == "cpu" and "Intel" in device.platform}
         program = workspace.context.program(SOURCE, macros, _OPTIONS)
         table, data = self.store_structs(_TASK.pack_array(self.tasks)), self._write()
-        own, shared = round_up(self._own, 1024), round_up(self._shared, 1024)
+        widened = self.machine.chunk * self.machine.panel * self.machine.vector
+        own, shared = round_up(self._own, 1024) + widened, round_up(self._shared, 1024)
         scratch = workspace.scratch("tasks", 4 * (shared + workers * own))
 
         def bind(start: int, stop: int) -> Launch:

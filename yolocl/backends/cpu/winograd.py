@@ -18,6 +18,7 @@ from yolocl.runtime.structs import Struct
 
 _ARGS = Struct(SOURCE, "WinogradArgs")
 _PLANE = Struct(SOURCE, "Plane")
+_STABLE_IN_HALF = ("F2", "F3")  # larger tiles multiply the rounding error of a transformed weight many times
 
 
 class WinogradSchedule(NamedTuple):
@@ -76,7 +77,8 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
         "input_places": tasks.store(input_places),
         "product_places": tasks.store(product_places),
     }
-    weights, bias = _store_weights(tasks, conv, schedule)
+    half = variant.name in _STABLE_IN_HALF and tasks.stores_half(plane_count * depth * conv.shape.channels)
+    weights, bias = _store_weights(tasks, conv, schedule, half)
     args = {
         "epilogue": epilogue_fields(workspace, conv),
         "source": workspace.tensor_fields(conv.source),
@@ -97,6 +99,7 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
         "plane_count": plane_count,
         **tables,
         "weights": weights,
+        "half_weights": half,
         "bias": bias,
         "zeros": tasks.store(np.zeros(pitches[0])),
     }
@@ -134,14 +137,14 @@ class _Layout:
         return firsts, np.where(self._needed, places, spares), round_up(spare + len(places) * pitch, CACHE_LINE)
 
 
-def _store_weights(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> tuple[int, int]:
+def _store_weights(tasks: TaskList, conv: Conv, schedule: WinogradSchedule, half: bool) -> tuple[int, int]:
     """The places of the weights and of the bias."""
     machine, transform = tasks.machine, weight_transform(VARIANTS[schedule.variant])
     depth, filters = round_up(conv.depth, 4), round_up(conv.shape.channels, machine.vector)
-    size = len(transform) * filters * depth
+    size, bias = len(transform) * filters * depth, np.zeros(filters, np.float32)
 
     def write(to: Floats) -> None:
-        kernel, bias = conv.filters()
+        kernel, bias[: conv.shape.channels] = tasks.filters(conv)
         taps = np.empty((filters * depth, 9), np.float32)
         pack(padded(kernel, filters, depth).reshape(filters, depth, 9), taps, schedule.part, machine)
         step = schedule.part * machine.vector * depth if schedule.blocks else len(taps)
@@ -149,7 +152,5 @@ def _store_weights(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> t
             run = taps[first : first + step]
             planes = to[first * len(transform) :][: len(transform) * len(run)]
             np.matmul(transform, run.T, out=planes.reshape(len(transform), -1))
-        to[size:] = padded(bias, filters)
 
-    start = tasks.reserve(size + filters, write)
-    return start, start + size
+    return tasks.reserve_weights(size, half, write), tasks.reserve(filters, lambda to: np.copyto(to, bias))
