@@ -76,17 +76,15 @@ def test_the_loader_decides_whose_detect_it_is(meta, tmp_path):
     assert [row[0] for row in darknet.detect(darknet.load_net(*FILES, 0), meta, "wide.png", nms=0.8)] == [b"bee"]
 
 
-@pytest.mark.parametrize(
-    ("loader", "letter", "letterbox"),
-    [("load_net", (), True), ("load_net", (0,), False), ("load_net_custom", (), False)],
-)
-def test_eight_arguments_to_get_network_boxes_are_pjreddies(meta, loader, letter, letterbox):
+@pytest.mark.parametrize("loader", ["load_net", "load_net_custom"])
+def test_the_steps_mean_the_same_after_either_loader(meta, loader):
     net, count = getattr(darknet, loader)(*FILES, 0), darknet.c_int()
-    for _ in range(2):
-        darknet.predict_image(net, darknet.array_to_image(WIDE[..., ::-1])[0])
+    darknet.detect(net, meta, b"wide.png")
+    for predict, letter in [(darknet.predict_image, ()), (darknet.predict_image_letterbox, (1,))] * 2:
+        predict(net, darknet.array_to_image(WIDE[..., ::-1])[0])
         boxes = darknet.get_network_boxes(net, 40, 14, 0.3, 0.5, None, 0, count, *letter)
         got = sorted(darknet.remove_negatives(boxes, meta.names, count.value), key=lambda row: -row[1])
-        assert_same(got, detect(nms=0, letterbox=letterbox))
+        assert_same(got, detect(nms=0, letterbox=bool(letter)))
 
 
 @pytest.mark.parametrize(
@@ -132,9 +130,18 @@ def test_the_faster_filter_gives_each_boxs_best_class(meta, tmp_path):
     net, count = darknet.load_net_custom(*FILES), darknet.pointer(darknet.c_int())
     darknet.predict_image(net, darknet.make_image(16, 12, 3))
     boxes = darknet.get_network_boxes(net, 16, 12, 0.5, 0.5, None, 0, count, 0)
-    assert [box.best_class_idx for box in boxes] == [-1, 0, 1]
+    assert [box.best_class_idx for box in boxes] == [0, 1]
     rows = darknet.remove_negatives_faster(boxes, NAMES, count[0])
     assert [(name, box) for name, _, box in rows] == [("ant", (8, 6, 8, pytest.approx(7))), ("bee", (8, 6, 8, 6))]
+
+
+def test_a_box_with_no_likely_class_is_not_listed_and_removes_no_other(tmp_path):
+    three_boxes(tmp_path)
+    net, count = darknet.load_net(*FILES, 0), darknet.c_int()
+    darknet.predict_image(net, darknet.make_image(16, 12, 3))
+    boxes = darknet.get_network_boxes(net, 16, 12, 0.5, 0.5, None, 0, count)
+    darknet.do_nms_obj(boxes, count.value, 3, 0.45)
+    assert (count.value, [row[0] for row in darknet.remove_negatives(boxes, NAMES, count.value)]) == (2, ["ant"])
 
 
 def test_the_fast_nms_keeps_the_lowest_box_and_measures_the_share_covered():
@@ -156,6 +163,12 @@ def test_what_load_network_gives_serves_as_hank_ais_network(data_file, names):
     assert darknet.network_dimensions(net) == tuple(each.value for each in pointers) == (16, 12, 3)
     assert len(darknet.detect_image(net, NAMES, darknet.load_image(b"wide.png", 0, 0, 3), 0.3)) == len(detect())
     darknet.free_network_ptr(net)
+
+
+@pytest.mark.parametrize("original", ["model.data", "model.names"])
+def test_load_network_knows_a_file_of_another_suffix_by_its_lines(original):
+    Path("classes.txt").write_text(Path(original).read_text())
+    assert darknet.load_network("model.cfg", "classes.txt", "model.weights")[1] == NAMES
 
 
 def test_skipped_classes(tmp_path):

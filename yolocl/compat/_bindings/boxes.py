@@ -18,7 +18,7 @@ from yolocl.compat._unsupported import missing, ways_out
 from yolocl.errors import InputError
 from yolocl.graph import resize
 from yolocl.graph.decode import decode_head
-from yolocl.graph.layers import Region, Yolo, YoloV1
+from yolocl.graph.layers import Region, YoloV1
 from yolocl.graph.network import Floats
 from yolocl.results.nms import suppress
 from yolocl.util import arguments
@@ -35,13 +35,6 @@ _UNSUPPORTED_FIELDS = ways_out(
 )
 
 
-class _Omitted(int):
-    """A default that can be told from the same number given."""
-
-
-_NO_LETTER = _Omitted(0)
-
-
 @dataclass
 class BOX:
     x: float  # the centre, as is y
@@ -54,7 +47,7 @@ class BOX:
 class DETECTION:
     bbox: BOX
     classes: int
-    best_class_idx: int  # -1 if no class passed the threshold
+    best_class_idx: int
     prob: list[float]
     objectness: float
 
@@ -77,21 +70,14 @@ def get_network_boxes(
     map: Any,
     relative: int,
     num: Any,
-    letter: int = _NO_LETTER,
+    letter: int = 0,
 ) -> list[DETECTION]:
-    """The boxes of the last prediction, for an image of w x h. Their count goes to the pointer `num`.
-
-    Only pjreddie's has no `letter`: it always letterboxes, in `predict_image` too.
-    """
+    """The boxes of the last prediction, for an image of w x h. Their count goes to the pointer `num`."""
     handle = handle_of(net)
     if (prediction := handle.latest) is None:
         raise InputError("the network has not run yet; call predict_image first")
-    if pjreddie := letter is _NO_LETTER and handle.pjreddie_style:
-        handle.letterboxes = True
-        if prediction.image is not None:
-            prediction = handle.start(resize.letterbox(prediction.image, *handle.runner.size))
     inputs = [x[0] for x in prediction.outputs]
-    boxes = network_boxes(handle, inputs, (w, h), thresh, relative=relative, letter=letter, pjreddie=pjreddie)
+    boxes = network_boxes(handle, inputs, (w, h), thresh, relative=relative, letter=letter)
     store_int(num, len(boxes))
     return boxes
 
@@ -129,7 +115,7 @@ def network_boxes(
     letter: int = 0,
     pjreddie: bool = False,
 ) -> list[DETECTION]:
-    """From one image's input of each head. A likely object with no likely class is kept, since it counts in NMS."""
+    """From each head's input. A box needs a likely class, but in pjreddie's NMS any likely object counts."""
     network, classes = handle.runner.network, len(handle.runner.names)
     if not network.heads:
         raise InputError(f"{handle.runner.name} has no detection head; read what predict_image returns")
@@ -139,16 +125,17 @@ def network_boxes(
         boxes, objectness, scores, passed = decode_head(head, x, network.input_shape, thresh)
         passed[:, [index for index in range(head.classes) if index in handle.skipped_classes]] = False
         kept = passed.any(axis=1)
-        if isinstance(head, Yolo) or (pjreddie and isinstance(head, Region)):
+        if pjreddie and not isinstance(head, YoloV1):
             kept |= objectness > np.float32(thresh)
         elif isinstance(head, Region):
             objectness = np.ones_like(objectness)  # as AlexeyAB's Darknet reports it
         probs = np.pad(np.where(passed[kept], scores[kept], 0), ((0, 0), (0, classes - head.classes)))
-        best = np.where(probs.any(axis=1), probs.argmax(axis=1), -1)
         letterboxed = (letter or pjreddie) and not isinstance(head, YoloV1)
         places = _without_letterbox(boxes[kept], size, handle.runner.size) if letterboxed else boxes[kept]
         places = places * np.array((1, 1, 1, 1) if relative else 2 * size, np.float64)
-        rows = zip(places.tolist(), best.tolist(), probs.tolist(), objectness[kept].tolist(), strict=True)
+        rows = zip(
+            places.tolist(), probs.argmax(axis=1).tolist(), probs.tolist(), objectness[kept].tolist(), strict=True
+        )
         detections += [DETECTION(BOX(*place), classes, *fields) for place, *fields in rows]
     return detections
 

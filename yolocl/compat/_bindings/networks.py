@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from yolocl.compat._bindings.reports import Colours, class_colors
 from yolocl.compat._devices import numbered_gpu
 from yolocl.errors import InputError, ModelError
 from yolocl.formats.darknet.data import read_data
+from yolocl.formats.darknet.files import read_lines
 from yolocl.formats.darknet.names import read_names
 from yolocl.graph import reference, resize
 from yolocl.graph.layers import Head
@@ -25,6 +27,7 @@ from yolocl.graph.network import Floats
 from yolocl.pipeline.loading import open_runner
 from yolocl.pipeline.runner import Runner
 from yolocl.util import arguments
+from yolocl.util.limits import MAX_NAMES_BYTES
 from yolocl.zoo.locating import locate
 
 FileName = bytes | str | os.PathLike[str]
@@ -37,7 +40,6 @@ _MOST_GPUS = 99
 class Prediction:
     model: Model
     x: Floats  # [C, H, W]
-    image: Floats | None = None  # what `x` was stretched from, if pjreddie's Darknet would have letterboxed it
 
     @cached_property
     def outputs(self) -> list[Floats]:
@@ -50,13 +52,12 @@ class NetworkHandle:
     """What scripts pass around. Like Darknet's, it remembers its last prediction."""
 
     runner: Runner
-    pjreddie_style: bool = False  # it came from `load_net` with three arguments, the only loader of pjreddie's module
-    letterboxes: bool = False  # whether `predict_image` does, since the script has shown that it is pjreddie's
+    pjreddie_style: bool = False  # for `detect` and `classify`: it came from `load_net`, pjreddie's only loader
     skipped_classes: set[int] = field(default_factory=set)
     latest: Prediction | None = None
 
-    def start(self, x: Floats, image: Floats | None = None) -> Prediction:
-        self.latest = Prediction(Model(self.runner), x, image)
+    def start(self, x: Floats) -> Prediction:
+        self.latest = Prediction(Model(self.runner), x)
         return self.latest
 
     def planes(self, image: IMAGE) -> Floats:
@@ -138,13 +139,19 @@ def load_network(
 ) -> LoadedNetwork:
     """hank-ai's never opens `data_file`, and its scripts put a names file or nothing there."""
     names = []
-    if data_file and os.fsdecode(data_file).lower().endswith(".names"):
+    if data_file and _is_names_file(Path(os.fsdecode(data_file))):
         names = read_names(os.fsdecode(data_file))
     elif data_file:
         names = [name.decode() for name in load_meta(data_file).names]
     handle = load_net_custom(config_file, weights, 0, batch_size)
     names = names or list(handle.runner.names)
     return LoadedNetwork(handle, names, class_colors(names))
+
+
+def _is_names_file(path: Path) -> bool:
+    if (suffix := path.suffix.lower()) in (".names", ".data"):
+        return suffix == ".names"
+    return not any("=" in line for line in read_lines(path, "data", MAX_NAMES_BYTES))
 
 
 @c_function
@@ -203,11 +210,7 @@ def predict(net: AnyNetwork, data: Any) -> ctypes.Array[ctypes.c_float]:
 def predict_image(net: AnyNetwork, image: IMAGE) -> ctypes.Array[ctypes.c_float]:
     """As `predict`, for an image, which is stretched to the network."""
     handle = handle_of(net)
-    if handle.letterboxes:
-        return predict_image_letterbox(net, image)
-    planes = handle.planes(image)
-    original = planes.copy() if handle.pjreddie_style else None
-    return _last_output(handle.start(stretched(planes, *handle.runner.size), original), handle)
+    return _last_output(handle.start(stretched(handle.planes(image), *handle.runner.size)), handle)
 
 
 @c_function
