@@ -57,7 +57,7 @@ _SWITCH, _VALUE = _Flag(), _Flag("V")
 # Flags that no command here uses, and why. Those without a reason change no result of inference in Darknet either.
 IDLE_REASONS = {
     "hier": "a tree's class is chosen as in AlexeyAB's Darknet",
-    "avg": "each frame has its own boxes, which are not averaged",
+    **dict.fromkeys(("avg", "avgframes"), "each frame has its own boxes, which are not averaged"),
     "s": "every frame of a recording is shown, and a camera's are skipped as needed",
     "fullscreen": "enlarge the window by hand",
     "colour": "the output has no colours",
@@ -85,7 +85,7 @@ _FLAGS = {
     "-dont_show": _Flag(help="open no window"),
     "-letter_box": _Flag(help="test, demo: keep the image's proportions"),
     "-save_labels": _Flag(help="test: write each image's label file, replacing one that exists"),
-    "-out": _Flag("FILE", str, "test: write JSON; detect: save FILE.jpg; valid: the start of the files' names"),
+    "-out": _Flag("FILE", str, "test: write JSON; detect: also save FILE.jpg; valid: the start of the files' names"),
     "-log": _Flag("FILE", Path, "print to this file"),
     "-iou_thresh": _Flag("T", options.fraction, "map: the overlap that a match must exceed (default: 0.5)"),
     "-points": _Flag("N", _recall_points, "map: recall levels to average (default: 0, the whole curve)"),
@@ -172,6 +172,8 @@ def refuse_unsupported(flags: Mapping[str, object]) -> None:
     for name, way_out in _UNSUPPORTED.items():
         if name in flags:
             raise argparse.ArgumentError(None, f"-{name} is not supported; {way_out}")
+    if str(flags.get("s", ""))[:1].isalpha():  # argparse takes any unknown -sWORD for -s
+        raise argparse.ArgumentError(None, f"-s{flags['s']} is no flag, and -s takes a number")
 
 
 def port(flag: str, text: str) -> int | None:

@@ -44,6 +44,14 @@ def test_files_and_values_are_not_taken_for_flags(darknet):
     assert Path("show").read_text().startswith("[")
 
 
+def test_an_unknown_flag_is_not_taken_for_a_shorter_one(darknet):
+    assert [darknet(f"detector test TOY red.png {flag}").status for flag in ("-save_img", "-cpu", "-wide")] == [2] * 3
+
+
+def test_averaging_is_not_said_to_be_idle_in_darknet(darknet):
+    assert "-avgframes has no effect: each frame" in darknet("detector test TOY red.png -dont_show -avgframes 3").err
+
+
 def test_skipped_classes(darknet):
     assert darknet("detector test TOY grey.png -dontshow -thresh .1 -skip-classes=0,5-8").out.endswith(".\nblue: 12%\n")
     assert darknet("detector test TOY grey.png -dontshow -thresh .1 -skipclasses 0-1").out.endswith("seconds.\n")
@@ -66,9 +74,18 @@ def test_log_takes_all_but_the_prompt_and_spares_inputs(darknet):
 
 def test_pjreddies_out_names_the_picture(darknet):
     assert darknet("detect toy.cfg toy.weights red.png -out shots/v1.2").err == ""
-    assert cv2.imread("shots/v1.2.jpg").shape == (40, 80, 3) and not Path("predictions.jpg").exists()
+    assert cv2.imread("shots/v1.2.jpg").shape == (40, 80, 3)
+    assert darknet("detect toy.cfg toy.weights blue.png -out shots/v1.2").err == ""
+    assert Path("shots/v1.2.jpg").read_bytes() == Path("predictions.jpg").read_bytes()
     assert "-out has no effect" in darknet("detect toy.cfg toy.weights red.png -out o.json -dont_show").err
-    assert Path("predictions.jpg").exists()
+
+
+def test_pjreddies_out_spares_a_photograph(darknet):
+    cv2.imwrite("photo.jpg", cv2.imread("blue.png"))
+    before = Path("photo.jpg").read_bytes()
+    status, _, err = darknet("detect toy.cfg toy.weights red.png -out photo")
+    assert status == 0 and "photo.jpg exists" in err
+    assert Path("photo.jpg").read_bytes() == before and Path("predictions.jpg").exists()
 
 
 def test_pjreddies_camera_mode(darknet, monkeypatch):

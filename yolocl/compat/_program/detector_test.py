@@ -20,9 +20,10 @@ from yolocl.evaluation.labels import label_path
 from yolocl.formats.darknet.files import warn
 from yolocl.media.drawing import draw_detections
 from yolocl.media.images import Pixels, as_frame, encode_image, writable_suffix
+from yolocl.outputs.replacing import PICTURE, may_replace
 from yolocl.util.files import write_whole
 
-_PICTURE = Path("predictions.jpg")
+_PREDICTIONS = Path("predictions.jpg")
 
 
 def run(job: DarknetJob) -> None:
@@ -44,14 +45,16 @@ def run(job: DarknetJob) -> None:
                 if log:
                     log.add(frame_id, name, boxes)
                 picture = draw_detections(frame, found[shown])
-                _save_picture(job, picture, name)
+                _save_picture(job, picture, name, _PREDICTIONS)
+                if request.picture:
+                    _save_picture(job, picture, name, request.picture)
                 if request.save_labels:
                     _save_labels(job, group(found, kept), name)
             except InputError as error:
                 job.console.fail(error)
                 continue
             if in_window:
-                show_until_key(_PICTURE.stem, picture)
+                show_until_key(_PREDICTIONS.stem, picture)
 
 
 def _lines(boxes: list[Box], image_size: tuple[int, int] | None) -> str:
@@ -74,10 +77,12 @@ def _save_labels(job: DarknetJob, boxes: list[Box], image: str) -> None:
     write_whole(job.output(path), "".join(lines).encode())
 
 
-def _save_picture(job: DarknetJob, picture: Pixels, image: str) -> None:
-    path = (job.request.picture or _PICTURE).with_suffix(writable_suffix(picture, _PICTURE.suffix))
+def _save_picture(job: DarknetJob, picture: Pixels, image: str, wanted: Path) -> None:
+    path = wanted.with_suffix(writable_suffix(picture, wanted.suffix))
     job.protect_if_same(path, image)
     if job.is_input(path):
         warn(f"{path} is an input, so no picture is saved over it")
+    elif wanted != _PREDICTIONS and not may_replace(path, PICTURE):
+        warn(f"{path} exists and is not {PICTURE.name}, so it is kept; remove it, or give -out another name")
     else:
         write_whole(path, encode_image(picture, path.suffix))

@@ -46,7 +46,7 @@ class DarknetRequest:
     save_labels: bool = False
     letter_box: bool = False
     out: str | None = None
-    picture: Path | None = None  # in place of predictions.jpg
+    picture: Path | None = None  # a copy of predictions.jpg
     iou_thresh: float = 0.5
     points: int = 0
     c: int = 0

@@ -61,6 +61,9 @@ def read_data(path: PathLike) -> Data:
         elif section.options:
             source.warn(number, f"{excerpt(text)} is not `key=value`, and is ignored")
     if not section.options:
-        raise ModelError(f"{source.path} has no `key=value` line, so it is no .data file; a list of classes is --names")
+        raise ModelError(
+            f"{source.path} has no `key=value` line, so it is no .data file. If it lists the classes, give it as the "
+            f"names, or write a .data file with the line names={source.path}"
+        )
     classes = section.integer("classes", 1, 1, MAX_CHANNELS) if "classes" in section.options else None
     return Data(source.path, section.options, classes, section.integer("top", 1, 1, MAX_CHANNELS))
