@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import yolocl
 from tests.support.models import assert_same_boxes, picture, write_model
@@ -44,6 +44,13 @@ def expected(files, rgba, letterbox=False):
 def test_files_give_their_alpha_or_are_opaque(files, name, write, rgba):
     write(name)
     assert_same_boxes(yolocl.load(*files).detect(name), expected(files, rgba), 0.25)
+
+
+def test_as_in_darknet_exif_does_not_turn_a_file_with_alpha(files):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(RGBA).save("turned.png", exif=exif)
+    assert_same_boxes(yolocl.load(*files).detect("turned.png"), expected(files, RGBA), 0.25)
 
 
 @pytest.mark.parametrize("letterbox", [False, True])
