@@ -21,3 +21,8 @@ def test_every_data_file_is_listed(name):
     packed = {path for pattern in patterns for path in (ROOT / name).glob(pattern)}
     present = {path for path in (ROOT / name).rglob("[!.]*") if path.is_file() and path.suffix != ".weights"}
     assert present - packed == set()
+
+
+@pytest.mark.parametrize("extra", ["cpu", "fpga"])
+def test_a_runtime_from_pip_comes_with_a_loader_that_finds_it(extra):
+    assert "pyopencl>=2026.1.5" in SETUP["options.extras_require"][extra].split()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from yolocl.cli.commands import bench, devices, verify
+from yolocl.engine.device_engine import DeviceEngine
 from yolocl.errors import DeviceError
 from yolocl.tools.verify import StageError
 from yolocl.zoo.manifest import zoo_models
@@ -79,6 +80,16 @@ def test_verify_names_the_first_stage_that_is_off(yolocl, monkeypatch, error):
     outcome = yolocl("verify --device cpu --cfg toy.cfg --json -")
     assert (outcome.status, [record["ok"] for record in outcome.records]) == (1, [True, False, False])
     assert "layer 3 (b)" in outcome.err
+
+
+def test_verify_prints_each_stage_as_it_ends(yolocl, monkeypatch):
+    def crash(*_):
+        raise DeviceError("the driver is gone")
+
+    monkeypatch.setattr(DeviceEngine, "forward", crash)
+    status, out, _ = yolocl("verify --device cpu --cfg toy.cfg")
+    assert status == 1
+    assert "ok   conv" in out.splitlines()[-1]
 
 
 def test_devices(yolocl):

@@ -123,3 +123,12 @@ def test_a_full_disk_is_an_error_and_leaves_no_broken_video(start):
     process = start(f"{DETECT} clip.mp4", preexec_fn=small_disk(5000))
     assert "error: cannot save predictions/clip.mp4" in process.communicate(timeout=60)[1]
     assert (process.returncode, saved()) == (1, [".resume"])
+
+
+def test_opencv_needs_no_ffmpeg(yolocl, monkeypatch):
+    write_video("red.mp4", 3)
+    with monkeypatch.context() as patch:
+        patch.delattr(cv2, "VideoCapture")
+        patch.delattr(cv2, "VideoWriter")
+        outcome = yolocl(f"{DETECT} red.mp4 --json -")
+    assert (outcome.status, len(outcome.records), len(read_video("predictions/red.mp4")[0])) == (0, 3, 3)

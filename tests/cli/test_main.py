@@ -79,7 +79,6 @@ def test_it_runs_without_stdout_and_stderr(yolocl, monkeypatch):
     assert Path("predictions/red.png").exists()
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows reports a closed pipe differently")
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()
     os.close(reader)

@@ -10,7 +10,8 @@ from tests.support.models import write_model
 from tests.support.processes import run_python
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.runtime import choice, context
-from yolocl.runtime.drivers import GPU_HINT, install_hint
+from yolocl.runtime.devices import Device
+from yolocl.runtime.drivers import gpu_hint, install_hint
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_a_missing_gpu_gets_no_advice_about_cpus(wanted, monkeypatch):
     monkeypatch.setattr(choice, "list_devices", lambda: [cpu])
     with pytest.raises(DeviceError) as caught:
         choice.choose_device(wanted)
-    assert str(caught.value).splitlines()[1:] == [GPU_HINT]
+    assert str(caught.value).splitlines()[1:] == [gpu_hint()]
 
 
 def test_a_broken_device_is_passed_over_with_a_warning(machine):
@@ -76,3 +77,17 @@ def test_no_platform(tmp_path):
     """
     output = run_python(code, *write_model(tmp_path), OCL_ICD_VENDORS=tmp_path / "none.icd", OCL_ICD_FILENAMES=None)
     assert output == f"No OpenCL device was found. {install_hint()}"
+
+
+@pytest.mark.parametrize(
+    ("name", "language", "reason"),
+    [("AMD TURKS", "OpenCL C 1.1", "only OpenCL C 1.1"), ("Microsoft Basic Render Driver", "OpenCL C 1.2", "software")],
+)
+def test_a_device_that_would_pass_the_probe_and_fail_later(name, language, reason, monkeypatch):
+    cpu = replace(device_for("gpu"), kind="cpu")
+    monkeypatch.setattr(choice, "list_devices", lambda: [replace(cpu, name=name, kind="gpu"), cpu])
+    monkeypatch.setattr(
+        Device, "language", property(lambda device: language if device.name == name else "OpenCL C 3.0")
+    )
+    with pytest.warns(YoloclWarning, match=f"{name} does not work .*{reason}"):
+        assert choice.choose_device() is cpu

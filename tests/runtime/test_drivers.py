@@ -62,3 +62,23 @@ def test_the_hint_suits_the_system(prefix, monkeypatch, system, machine, manager
         hint = drivers.install_hint()
     assert wanted in hint
     assert unwanted not in hint
+
+
+def test_windows_is_not_told_to_install_what_is_installed(prefix, monkeypatch):
+    library = install_runtime(prefix)
+    with monkeypatch.context() as patch:
+        patch.setattr(drivers.sys, "platform", "win32")
+        hint = drivers.install_hint()
+    assert rf'reg add HKLM\SOFTWARE\Khronos\OpenCL\Vendors /v "{library}"' in hint
+    assert "pip install" not in hint
+
+
+@pytest.mark.parametrize(
+    ("release", "is_wsl"), [("5.15.167.4-microsoft-standard-WSL2", True), ("6.8.0-generic", False)]
+)
+def test_wsl_is_told_that_it_has_no_nvidia_driver(prefix, monkeypatch, release, is_wsl):
+    with monkeypatch.context() as patch:
+        patch.setattr(drivers.sys, "platform", "linux")
+        patch.setattr(drivers.platform, "release", lambda: release)
+        hint = drivers.install_hint()
+    assert ("WSL has no OpenCL for NVIDIA" in hint, "its maker's driver" in hint) == (is_wsl, not is_wsl)

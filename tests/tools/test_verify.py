@@ -48,7 +48,7 @@ def sabotage(backend, layer, change):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sound_device_passes(seed, backend, tmp_path):
     network, weights, _ = random_case(seed, tmp_path)
-    rows = verify(model_of(network, weights, frugal_backend(backend, seed=seed), batch=1 + seed % 2).runner)
+    rows = list(verify(model_of(network, weights, frugal_backend(backend, seed=seed), batch=1 + seed % 2).runner))
     assert all(row.error <= row.tolerance for row in rows)
     assert len(rows) > len(network.outputs)
     assert [row.layer for row in rows if row.label.startswith("whole")] == network.outputs
@@ -98,4 +98,4 @@ def test_the_error_is_relative_to_the_largest_value():
 
 def test_the_reference_cannot_verify_itself(tmp_path):
     with pytest.raises(InputError, match="needs an OpenCL device"):
-        verify(load_open(*write_model(tmp_path), device="reference").runner)
+        next(verify(load_open(*write_model(tmp_path), device="reference").runner))

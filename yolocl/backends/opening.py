@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from yolocl.backends.reference import ReferenceBackend
 from yolocl.backends.registry import open_backend
@@ -10,28 +12,41 @@ from yolocl.engine.interface import Backend
 from yolocl.errors import InputError
 from yolocl.plan.precision import FP32, Precision
 from yolocl.runtime.bundles import read_bundle
-from yolocl.runtime.choice import choose_device, requested_device
-from yolocl.runtime.context import context_for, device_errors
+from yolocl.runtime.choice import on_first_device, requested_device
+from yolocl.runtime.context import BuildError, context_for, device_errors
+from yolocl.runtime.devices import Device
+
+Outcome = TypeVar("Outcome")
 
 
-def choose_backend(
+def on_first_backend(
+    use: Callable[[Backend, bool], Outcome],
     device: str | int | None = None,
     name: str | None = None,
     precision: Precision = FP32,
     threads: int | None = None,
     bundle: Path | None = None,
-) -> Backend:
-    """With no `device`, it is YOLOCL_DEVICE, or else the bundle's, or else the fastest."""
+) -> Outcome:
+    """Calls `use` with a backend, and whether no other device is left. One that cannot build is passed over.
+
+    With no `device`, it is YOLOCL_DEVICE, or else the bundle's, or else the fastest.
+    """
     device = requested_device(device)
     if device == "reference":
         if name not in (None, "reference") or precision not in ReferenceBackend.precisions or bundle:
             raise InputError(
                 "The reference runs in fp32 or int8, and has no backends or bundles. Choose an OpenCL device."
             )
-        return ReferenceBackend(precision)
+        return use(ReferenceBackend(precision), True)
     if bundle:
-        return _from_bundle(bundle, device, name, precision, threads)
-    chosen = choose_device(device or ("fpga" if name == "fpga" else ""))
+        return use(_from_bundle(bundle, device, name, precision, threads), True)
+    return on_first_device(
+        device or ("fpga" if name == "fpga" else ""),
+        lambda chosen, is_last: use(_on_device(chosen, name, precision, threads), is_last),
+    )
+
+
+def _on_device(chosen: Device, name: str | None, precision: Precision, threads: int | None) -> Backend:
     with device_errors(chosen):
         context = context_for(chosen, threads)
         if chosen.kind == "fpga" and name not in (None, "fpga"):
@@ -40,6 +55,8 @@ def choose_backend(
             raise InputError(
                 f"The fpga backend and int8 do not run on {chosen.name}. Choose device 'fpga' or 'reference'."
             )
+        if chosen.is_rusticl and name == "cpu":
+            raise BuildError(f"The cpu backend crashes Mesa's compiler on {chosen.name}. Leave the backend out.")
         return open_backend(context, name, precision)
 
 

@@ -33,7 +33,7 @@ class Registered(NamedTuple):
 
 
 def _for_cpu_kernels(device: Device, precision: Precision) -> bool:
-    return device.kind == "cpu"
+    return device.kind == "cpu" and not device.is_rusticl
 
 
 def _for_portable_kernels(device: Device, precision: Precision) -> bool:

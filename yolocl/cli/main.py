@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import io
 import os
+import stat
 import sys
 import traceback
 from collections.abc import Sequence
@@ -59,10 +61,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
-        _drop_unwritten_output()
-        return PIPE_CLOSED
     except Exception as error:
+        if _is_closed_pipe(error):
+            _drop_unwritten_output()
+            return PIPE_CLOSED
         if debug:
             traceback.print_exc()
         report_error(_describe(error))
@@ -112,6 +114,12 @@ def _overview() -> _Parser:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     return parser
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and (error.errno, error.filename) == (errno.EINVAL, None):
+        return stat.S_ISFIFO(os.fstat(1).st_mode)  # a write to a closed pipe is an "invalid argument" there
+    return isinstance(error, BrokenPipeError)
 
 
 def _describe(error: Exception) -> str:

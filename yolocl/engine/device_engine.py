@@ -76,8 +76,24 @@ class DeviceEngine(Generic[Builder]):
                 advance(len(step.stages))
         return steps
 
+    def build_ends(self) -> None:
+        """Builds the kernels before and after the network, to learn now whether the device can."""
+        with self._exclusive():
+            Upload(self._kernels, self._copies).readers()
+            self._reader(self.plan.outputs[self.wanted[0]])
+            if self.network.heads:
+                _ = self._decoder
+
     def separate_steps(self) -> list[Step]:
         return [part for step in self.steps for part in self.backend.separate(step, self.workspace)]
+
+    def send(self, batch: Batch) -> None:
+        """Only fills the input tensor, for a caller that runs the steps itself."""
+        with self._exclusive():
+            slot = self._take_slot()
+            with slot.upload.running(batch, self.queue):
+                self.queue.finish()
+            self._free_slots.append(slot)
 
     def forward(self, batch: Batch) -> list[Floats]:
         with self._exclusive():

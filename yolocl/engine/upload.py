@@ -18,6 +18,7 @@ from yolocl.graph.resize import Placement
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import Staging
+from yolocl.util.limits import IMAGE_CHANNELS
 from yolocl.util.opencv import opencv
 
 _FRAME_LAYOUT = Struct("common/frames.cl", "FrameLayout")
@@ -72,6 +73,11 @@ class Upload:
         reader = reader or (self._resize if self.holds_frames else self._from_nchw)
         reader.kernel.set(_DATA_ARGUMENT, self._staging.buffer)
         reader.enqueue(queue, self.images, self._staging.arrival)
+
+    def readers(self) -> list[Launch]:
+        """Every kernel that `enqueue` may choose."""
+        takes_frames = self.kernels.workspace.plan.input.shape.channels in IMAGE_CHANNELS
+        return [self._from_nchw, self._resize] if takes_frames else [self._from_nchw]
 
     @cached_property
     def _from_nchw(self) -> Launch:

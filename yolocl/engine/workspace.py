@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import pyopencl as cl
 
 from yolocl.errors import DeviceError
@@ -11,7 +10,7 @@ from yolocl.plan.activations import SLOPES
 from yolocl.plan.planner import Plan
 from yolocl.plan.precision import Precision
 from yolocl.plan.stages import Conv, Tensor
-from yolocl.runtime.context import Context
+from yolocl.runtime.context import Context, fill_with_zeros
 from yolocl.runtime.devices import Device
 from yolocl.runtime.structs import Fields, Struct
 from yolocl.runtime.workarounds.pages import prefer_huge_pages
@@ -31,7 +30,7 @@ class Workspace:
     def zeros(self, size: int) -> cl.Buffer:
         buffer = self.context.allocate(size)
         prefer_huge_pages(self.queue, buffer)
-        cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, np.uint8), 0, buffer.size).wait()
+        fill_with_zeros(self.queue, buffer)
         return buffer
 
     def scratch(self, name: str, size: int) -> cl.Buffer:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from yolocl.backends.opening import choose_backend
+from functools import cache
+
+from yolocl.backends.opening import on_first_backend
+from yolocl.engine.interface import Backend
 from yolocl.formats.model import ModelFiles, read_model
 from yolocl.pipeline.batching import suited_batch
 from yolocl.pipeline.runner import Runner
@@ -45,13 +48,17 @@ def open_runner(
 
     model = read_model(files, None if size is None else arguments.width_and_height("size", size, MAX_SIDE))
     network = model.network
-    # The device comes first, so that nobody is sent to calibrate for a precision that it lacks.
-    chosen = choose_backend(device, backend, number_format, threads, as_path(bundle, "bundle"))
-    ranges = ranges_for(number_format, as_path(calibration, "calibration"), network, files.weights)
-    batch = batch or suited_batch(chosen, network)
-    chosen.accept(network, batch)
-    weights = model.read_weights()
-    quantization = Quantization(network, weights, ranges) if ranges else None
-    runner = Runner(files.name, model.names, network, weights, chosen, batch, quantization, opencv_resize)
-    runner.engine()  # compiles now, so that the first call is as quick as the rest
-    return runner
+    read_weights = cache(model.read_weights)
+
+    def load(chosen: Backend, is_last: bool) -> Runner:
+        # The device comes first, so that nobody is sent to calibrate for a precision that it lacks.
+        ranges = ranges_for(number_format, as_path(calibration, "calibration"), network, files.weights)
+        images = batch or suited_batch(chosen, network)
+        chosen.accept(network, images)
+        weights = read_weights()
+        quantization = Quantization(network, weights, ranges) if ranges else None
+        runner = Runner(files.name, model.names, network, weights, chosen, images, quantization, opencv_resize)
+        runner.compile(everything=not is_last)  # now, so that the first call is as quick as the rest
+        return runner
+
+    return on_first_backend(load, device, backend, number_format, threads, as_path(bundle, "bundle"))

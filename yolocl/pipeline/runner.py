@@ -59,6 +59,12 @@ class Runner:
                 self._engines[key] = self.backend.engine(self.network, self.weights, key, self.batch, self.quantization)
             return self._engines[key]
 
+    def compile(self, *, everything: bool) -> None:
+        """Builds the usual engine. `everything` adds the kernels that would wait for their first use."""
+        engine = self.engine()
+        if everything and isinstance(engine, DeviceEngine):
+            engine.build_ends()
+
     def device_engine(self, purpose: str) -> DeviceEngine[KernelBackend]:
         """For the tools that work on a plan's stages and their kernels."""
         engine = self.engine()

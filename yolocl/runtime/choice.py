@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
+from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import pyopencl as cl
 
 from yolocl.errors import DeviceError, YoloclWarning
-from yolocl.runtime.context import PROBE, context_for
+from yolocl.runtime.context import PROBE, BuildError, context_for
 from yolocl.runtime.devices import Device, list_devices
-from yolocl.runtime.drivers import FPGA_HINT, GPU_HINT, install_hint
+from yolocl.runtime.drivers import FPGA_HINT, gpu_hint, install_hint
 from yolocl.runtime.launch import Launch
+
+Outcome = TypeVar("Outcome")
 
 
 def requested_device(request: str | int | None) -> str | None:
@@ -30,7 +35,7 @@ def matching_devices(wanted: str | None) -> list[Device]:
     matching = [device for device in devices if _matches(device, wanted)]
     if not matching:
         known = "; ".join(f"{device.index}: {device.name} ({device.kind})" for device in devices)
-        hints = {"fpga": FPGA_HINT, "gpu": GPU_HINT, "cpu": install_hint()}
+        hints = {"fpga": FPGA_HINT, "gpu": gpu_hint(), "cpu": install_hint()}
         hint = f"\n{hints[kind]}" if kind in hints else ""
         raise DeviceError(f"No OpenCL device matches {wanted or 'a CPU or GPU'!r}. This machine has {known}.{hint}")
     return matching
@@ -38,14 +43,25 @@ def matching_devices(wanted: str | None) -> list[Device]:
 
 def choose_device(request: str | int | None = None) -> Device:
     """`request` is a kind, an index or part of a name. Passing over a broken device gives a warning."""
+    return on_first_device(request, lambda device, is_last: device)
+
+
+def on_first_device(request: str | int | None, use: Callable[[Device, bool], Outcome]) -> Outcome:
+    """Calls `use` with the fastest matching device, and whether that is the last. After a BuildError, with the next."""
     faults: list[str] = []
-    for device in sorted(matching_devices(requested_device(request)), key=_speed, reverse=True):
-        fault = probe(device)
-        if fault is None:
-            if faults:
-                warnings.warn(f"{'; '.join(faults)}. Using {device.name}.", YoloclWarning, stacklevel=2)
-            return device
-        faults.append(f"{device.name} does not work ({fault})")
+    devices = sorted(matching_devices(requested_device(request)), key=_speed, reverse=True)
+    for device in devices:
+        if fault := probe(device):
+            faults.append(f"{device.name} does not work ({fault})")
+            continue
+        try:
+            outcome = use(device, device is devices[-1])
+        except BuildError as error:
+            faults.append(str(error).rstrip("."))
+            continue
+        if faults:
+            warnings.warn(f"{'; '.join(faults)}. Using {device.name}.", YoloclWarning, stacklevel=2)
+        return outcome
     raise DeviceError(f"{'; '.join(faults)}.\n{install_hint()}")
 
 
@@ -61,7 +77,7 @@ def _matches(device: Device, wanted: str | None) -> bool:
 
 def _speed(device: Device) -> tuple[bool, bool, int]:
     """A guess that needs no benchmark: cards, then integrated GPUs, then CPUs, each by units times clock."""
-    software = any(name in device.name.lower() for name in ("llvmpipe", "oclgrind", "basic render"))
+    software = any(name in device.name.lower() for name in ("llvmpipe", "oclgrind"))
     gpu = device.kind == "gpu" and not software
     rate = 0 if software else device.compute_units * max(device.handle.max_clock_frequency, 1)
     return gpu, gpu and not device.shares_host_memory, rate
@@ -76,6 +92,8 @@ def probe(device: Device) -> str | None:
         context = context_for(device)
         if not device.can_be_probed:
             return None
+        if fault := _known_fault(device):
+            return fault
         queue, buffer = context.new_queue(), context.upload(values)
         kernel = context.kernel(PROBE, "probe", {}, buffer)
         Launch(kernel, (len(values),), (1,)).enqueue(queue, 1)
@@ -83,3 +101,12 @@ def probe(device: Device) -> str | None:
     except (cl.Error, DeviceError) as error:
         return str(error).splitlines()[0]
     return None if np.allclose(result, np.exp(values) + values, atol=1e-4) else "it computes wrong results"
+
+
+def _known_fault(device: Device) -> str | None:
+    """Of devices that pass the test kernel, and then fail on the real ones."""
+    if re.match(r"OpenCL C 1\.[01]\b", device.language):
+        return f"it has only {device.language}, and the kernels need 1.2"
+    if "basic render" in device.name.lower():
+        return "it is Microsoft's software renderer, which cannot run the kernels"
+    return None

@@ -26,6 +26,12 @@ from yolocl.util.resources import usable_cores
 
 PROBE = "common/probe.cl"  # which every device builds, whether it is then used or not
 
+_LARGEST_FILL = 1 << 30  # NVIDIA's driver can hang on a fill of 2 GiB or more
+
+
+class BuildError(DeviceError):
+    """The device's compiler refused a kernel, so another device may still do."""
+
 
 class Context:
     compiles = True  # False if its programs come from a bundle
@@ -74,7 +80,7 @@ class Context:
                 except cl.Error as error:
                     lines = str(error).splitlines()
                     cause = next((line for line in lines if "error" in line), lines[0]).strip()
-                    raise DeviceError(f"{self.device.name} could not build {file}: {cause}") from error
+                    raise BuildError(f"{self.device.name} could not build {file}: {cause}") from error
             return self._programs[recipe]
 
     def load(self, binary: bytes) -> cl.Program:
@@ -107,6 +113,12 @@ class Context:
             warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers log every successful build
             program: cl.Program = cl.Program(self.handle, *source).build(list(options))
         return program
+
+
+def fill_with_zeros(queue: cl.CommandQueue, buffer: cl.Buffer) -> None:
+    for start in range(0, buffer.size, _LARGEST_FILL):
+        size = min(_LARGEST_FILL, buffer.size - start)
+        cl.enqueue_fill_buffer(queue, buffer, np.zeros(1, np.uint8), start, size).wait()
 
 
 @cache

@@ -40,6 +40,16 @@ class Device:
         return int(10 * self.handle.compute_capability_major_nv + self.handle.compute_capability_minor_nv)
 
     @property
+    def language(self) -> str:
+        """Such as "OpenCL C 1.2", often with the vendor's words after it."""
+        return self.handle.opencl_c_version.strip()
+
+    @property
+    def is_rusticl(self) -> bool:
+        """Whether the driver is Mesa's."""
+        return self.platform == "rusticl"
+
+    @property
     def can_be_probed(self) -> bool:
         """A board has no compiler: it is tried with the binary that it loads."""
         return self.kind != "fpga"

@@ -15,7 +15,6 @@ _INTEL_RUNTIME = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "l
 _FPGA_EMULATOR = "Library/bin/intelocl64_emu.dll" if sys.platform == "win32" else "lib/libintelocl_emu.so"
 
 FPGA_HINT = "In a clone, `scripts/fpga ARGS` sets up Intel's emulator. docs/fpga.md says how to register a board."
-GPU_HINT = "For a GPU, install its maker's driver with OpenCL."
 
 _POCL_COMMANDS = {
     "apt-get": "sudo apt-get install pocl-opencl-icd",
@@ -23,7 +22,8 @@ _POCL_COMMANDS = {
     "pacman": "sudo pacman -S pocl",
     "zypper": "sudo zypper install pocl",
 }
-_CPU_EXTRA = "pip install intel-opencl-rt intel-cmplr-lib-rt"
+_CPU_EXTRA = 'pip install intel-opencl-rt intel-cmplr-lib-rt "pyopencl>=2026.1.5"'
+_VENDORS_KEY = r"HKLM\SOFTWARE\Khronos\OpenCL\Vendors"
 
 
 def register_pip_runtimes() -> None:
@@ -50,6 +50,11 @@ def install_hint() -> str:
     library = _intel_runtime()
     if sys.platform == "linux" and library and " " in str(library.resolve()):  # it cuts its own path at the space
         return f"Intel's runtime cannot work from {library.parent}: install it in a folder whose path has no space."
+    if sys.platform == "win32" and library:
+        return (
+            "Intel's runtime is installed, but Windows hides it from a process that runs as administrator. Use an "
+            f'ordinary prompt, or register it once: reg add {_VENDORS_KEY} /v "{library}" /t REG_DWORD /d 0'
+        )
     ways = []
     if sys.platform != "win32":
         commands = (command for manager, command in _POCL_COMMANDS.items() if shutil.which(manager))
@@ -57,7 +62,16 @@ def install_hint() -> str:
     if platform.machine().lower() in ("x86_64", "amd64") and sys.platform in ("linux", "win32"):
         ways.append(f"run `{_CPU_EXTRA}`")
     for_cpu = f"For the CPU, {' or '.join(ways)}. " if ways else ""
-    return for_cpu + GPU_HINT
+    return for_cpu + gpu_hint()
+
+
+def gpu_hint() -> str:
+    if sys.platform == "linux" and "microsoft" in platform.release().lower():
+        return (
+            "WSL has no OpenCL for NVIDIA's GPUs: to use one, run yolocl on Windows itself. "
+            "For an Intel GPU, install intel-opencl-icd."
+        )
+    return "For a GPU, install its maker's driver with OpenCL."
 
 
 def _has_avx2() -> bool:

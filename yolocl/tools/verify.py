@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,32 +42,33 @@ def relative_error(got: Floats, want: Floats) -> float:
     return error if math.isfinite(error) else math.inf
 
 
-def verify(runner: Runner) -> list[StageError]:
+def verify(runner: Runner) -> Iterator[StageError]:
     """The error of every layer output that exists on the device, in the order of execution, then of a whole run.
 
-    Resizing and decoding come last.
+    Resizing and decoding come last. Each is given as soon as it is known, since a driver may crash at the next.
     """
     network, tolerance = runner.network, runner.backend.precision.tolerance
     if runner.backend.device and not isinstance(runner.engine(), DeviceEngine):
-        return _verify_by_layers(runner, tolerance)
+        yield from _verify_by_layers(runner, tolerance)
+        return
     engine = runner.device_engine("verify")
     image = np.random.default_rng(0).random((1, *network.input_shape), np.float32)
     # The image goes last in a full batch, among blank ones, which also shows whether images stay apart.
     batch = np.concatenate([np.zeros((runner.batch - 1, *network.input_shape), np.float32), image])
-    whole_run = [output[-1:] for output in engine.forward(batch)]
     layers = sorted({*engine.plan.layers.values(), *network.outputs} - {INPUT})
     want = dict(zip(layers, reference.run(network, runner.weights, image, layers), strict=True)) | {INPUT: image}
     with device_errors(engine.backend.context.device):
-        errors = _step_through(engine, want, tolerance)
-    for layer, got in zip(network.outputs, whole_run, strict=True):
-        errors.append(StageError(layer, "whole network in one run", relative_error(got, want[layer]), tolerance))
+        engine.send(batch)
+        yield from _step_through(engine, want, tolerance)
+    for layer, got in zip(network.outputs, engine.forward(batch), strict=True):
+        yield StageError(layer, "whole network in one run", relative_error(got[-1:], want[layer]), tolerance)
     with device_errors(engine.backend.context.device):
-        return errors + _check_both_ends(engine, image, tolerance)
+        yield from _check_both_ends(engine, image, tolerance)
 
 
-def _check_both_ends(engine: DeviceEngine[KernelBackend], image: Floats, tolerance: float) -> list[StageError]:
+def _check_both_ends(engine: DeviceEngine[KernelBackend], image: Floats, tolerance: float) -> Iterator[StageError]:
     """Resizing, from a letterboxed frame, and decoding, from the heads' inputs as the device computed them."""
-    network, errors = engine.network, []
+    network = engine.network
     channels, height, width = network.input_shape
     batch: Batch = image
     if channels in IMAGE_CHANNELS:
@@ -76,13 +78,12 @@ def _check_both_ends(engine: DeviceEngine[KernelBackend], image: Floats, toleran
     if batch is not image:
         (got,) = engine.read([engine.plan.input], 1)
         error = relative_error(got, as_tensor(batch, network.input_shape))
-        errors.append(StageError(0, "resize a frame", error, tolerance))
+        yield StageError(0, "resize a frame", error, tolerance)
     if network.heads:
         scores = np.sort(decode(network, outputs, _FAINT)["score"])
         thresh = min(0.9 * float(scores[-_BOXES:][0]), 0.25) if len(scores) else _FAINT
         error = _candidate_error(engine.submit(batch, thresh)(), decode(network, outputs, thresh), thresh)
-        errors.append(StageError(network.heads[-1].index, "decode boxes", error, tolerance))
-    return errors
+        yield StageError(network.heads[-1].index, "decode boxes", error, tolerance)
 
 
 def _candidate_error(got: NDArray[Any], want: NDArray[Any], thresh: float) -> float:
@@ -114,12 +115,13 @@ def _verify_by_layers(runner: Runner, tolerance: float) -> list[StageError]:
     ]
 
 
-def _step_through(engine: DeviceEngine[KernelBackend], want: dict[int, Floats], tolerance: float) -> list[StageError]:
-    errors: list[StageError] = []
+def _step_through(
+    engine: DeviceEngine[KernelBackend], want: dict[int, Floats], tolerance: float
+) -> Iterator[StageError]:
     batch, layers = engine.workspace.batch, engine.plan.layers
     checked = {engine.plan.input}
 
-    def check(tensor: Tensor, label: str, layer: int) -> None:
+    def check(tensor: Tensor, label: str, layer: int) -> Iterator[StageError]:
         """`tensor` is a layer's output, or a run of its channels, or else something that the reference lacks."""
         whole, first = tensor, 0
         while whole not in layers and whole.parent is not None:
@@ -129,15 +131,14 @@ def _step_through(engine: DeviceEngine[KernelBackend], want: dict[int, Floats], 
             got = want[layers[whole]].copy()
             got[:, first : first + tensor.shape.channels] = engine.read([tensor], batch)[0][-1:]
             error = relative_error(got, want[layers[whole]])
-            errors.append(StageError(layers.get(tensor, layer), label, error, tolerance))
+            yield StageError(layers.get(tensor, layer), label, error, tolerance)
 
     for step in engine.separate_steps():
         for tensor in step.stages[0].reads:
             if tensor in layers:  # a route is whole once something reads it
-                check(tensor, "route", layers[tensor])
+                yield from check(tensor, "route", layers[tensor])
         for launch in step.launches:
             launch.enqueue(engine.queue, batch)
         last = step.stages[-1]
         for tensor in last.writes:
-            check(tensor, last.label, last.layer)
-    return errors
+            yield from check(tensor, last.label, last.layer)

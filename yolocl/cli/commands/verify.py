@@ -6,9 +6,11 @@ import argparse
 
 from yolocl.cli import options
 from yolocl.cli.messages import note, report_error
-from yolocl.cli.results import Results, table
+from yolocl.cli.results import Results
 from yolocl.tools.verify import StageError, verify
 from yolocl.util.numbers import rounded
+
+_ROW = "{:>5}  {:>7}  {:>7}  {:3}  {}"  # fixed widths, since each row is printed as its stage ends
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +22,12 @@ def run(arguments: argparse.Namespace) -> int:
     if files.weights is None:
         note(f"{files.name} runs with random weights, which test the kernels just as well")
     with options.load_runner(files, arguments) as runner, Results(arguments.json) as results:
-        stages = verify(runner)
-        rows = [
-            (stage.layer, stage.label, f"{stage.error:.1e}", f"{stage.tolerance:.0e}", "ok" if _ok(stage) else "OFF")
-            for stage in stages
-        ]
-        results.text(options.describe_model(runner), *table(("layer", "stage", "error", "allowed", ""), rows, "><>><"))
-        for stage in stages:
+        results.text(options.describe_model(runner), _ROW.format("layer", "error", "allowed", "", "stage"))
+        stages = []
+        for stage in verify(runner):
+            stages.append(stage)
+            verdict = "ok" if _ok(stage) else "OFF"
+            results.text(_ROW.format(stage.layer, f"{stage.error:.1e}", f"{stage.tolerance:.0e}", verdict, stage.label))
             figures = {"error": rounded(stage.error, 12), "tolerance": stage.tolerance, "ok": _ok(stage)}
             results.record(options.model_fields(runner) | {"layer": stage.layer, "stage": stage.label} | figures)
         first_off = next((stage for stage in stages if not _ok(stage)), None)

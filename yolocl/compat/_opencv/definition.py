@@ -11,9 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from yolocl.api.model import Model
-from yolocl.backends.opening import choose_backend
+from yolocl.backends.opening import on_first_backend
 from yolocl.compat._opencv.layers import split_layers
 from yolocl.compat._opencv.rows import read_cutoffs
+from yolocl.engine.interface import Backend
 from yolocl.errors import InputError, YoloclError
 from yolocl.formats.darknet.cfg import SizeSearch, build_cfg, read_sections
 from yolocl.formats.darknet.sections import Option, Section, silent_copy
@@ -60,10 +61,17 @@ class Definition:
         return cfg.network
 
     def build(self, size: tuple[int, int], batch: int, device: str | None, precision: Precision) -> Model:
-        network, backend = self.network_at(size), choose_backend(device, precision=precision)
-        backend.accept(network, batch)
+        network = self.network_at(size)
         weights = {index: _with_opencvs_epsilon(values) for index, values in self.weights.items()}
-        return Model(Runner(self._cfg.path.stem, [], network, weights, backend, batch))
+
+        def load(backend: Backend, is_last: bool) -> Model:
+            backend.accept(network, batch)
+            runner = Runner(self._cfg.path.stem, [], network, weights, backend, batch)
+            if not is_last:
+                runner.compile(everything=True)
+            return Model(runner)
+
+        return on_first_backend(load, device, precision=precision)
 
 
 def _set(section: Section, key: str, value: object) -> None:
