@@ -6,10 +6,12 @@ import argparse
 import dataclasses
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from comparison.jobs import JobRow, measure_jobs
 from comparison.measuring import Row, measure_cpu, measure_gpu
-from comparison.report import write_report
+from comparison.report import job_table, write_part, write_report
 from yolocl.errors import YoloclError
 
 _PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
@@ -22,35 +24,49 @@ _SIZES = {"yolo-fastest-1.1": 320}  # the others run at 416
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("kind", nargs="?", choices=("gpu", "cpu"), help="what to time; rows go to stdout as JSON Lines")
+    source.add_argument("kind", nargs="?", choices=("gpu", "cpu", "jobs"), help="what to time; rows go to stdout")
     source.add_argument("--rows", type=Path, metavar="FILE", help="write the page from rows measured elsewhere")
     parser.add_argument("--models", nargs="+", metavar="NAME", help="zoo models")
     parser.add_argument("--batch", nargs="+", type=int, metavar="N")
     parser.add_argument("--darknet", type=Path, metavar="PROGRAM", help="time this Darknet too, at batch 1")
+    parser.add_argument("--pictures", type=int, default=4000, metavar="N", help="in each job (default: 4000)")
     parser.add_argument("--no-page", action="store_true", help="only print the rows")
     arguments = parser.parse_args()
     if arguments.darknet and not arguments.darknet.is_file():
         parser.error(f"{arguments.darknet} is not a program")
-    rows = _read_rows(arguments.rows) if arguments.rows else _measure(arguments)
-    if not arguments.no_page:
-        for kind in {row.kind for row in rows}:
-            write_report([row for row in rows if row.kind == kind], _PAGE)
+    if arguments.pictures < 10:
+        parser.error("--pictures must be at least 10")
+    rows = _read_rows(arguments.rows) if arguments.rows else list(map(_printed, _measure(arguments)))
+    if arguments.no_page:
+        return
+    if jobs := [row for row in rows if isinstance(row, JobRow)]:
+        write_part(_PAGE, "jobs", job_table(jobs))
+    for kind in _MODELS:
+        if networks := [row for row in rows if isinstance(row, Row) and row.kind == kind]:
+            write_report(networks, _PAGE)
 
 
-def _read_rows(path: Path) -> list[Row]:
+def _read_rows(path: Path) -> list[Row | JobRow]:
     try:
-        return [Row(**json.loads(line)) for line in path.read_text(encoding="utf-8").splitlines()]
+        records = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+        return [(JobRow if "job" in fields else Row)(**fields) for fields in records]
     except (ValueError, TypeError) as error:
         raise SystemExit(f"error: {path} does not hold this script's rows: {error}") from error
 
 
-def _measure(arguments: argparse.Namespace) -> list[Row]:
-    rows, measure = [], measure_gpu if arguments.kind == "gpu" else measure_cpu
+def _measure(arguments: argparse.Namespace) -> Iterator[Row | JobRow]:
+    if arguments.kind == "jobs":
+        yield from measure_jobs(arguments.pictures)
+        return
+    measure = measure_gpu if arguments.kind == "gpu" else measure_cpu
     for name in arguments.models or _MODELS[arguments.kind]:
         for batch in arguments.batch or _BATCHES[arguments.kind]:
-            rows.append(measure(name, _SIZES.get(name, 416), batch, arguments.darknet))
-            print(json.dumps(dataclasses.asdict(rows[-1])), flush=True)
-    return rows
+            yield measure(name, _SIZES.get(name, 416), batch, arguments.darknet)
+
+
+def _printed(row: Row | JobRow) -> Row | JobRow:
+    print(json.dumps(dataclasses.asdict(row)), flush=True)
+    return row
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from comparison.jobs import JobRow
 from comparison.measuring import COMPILED, CUDNN_FP16, CUDNN_FP32, FP16, FP32, Row
 from yolocl.util.files import write_whole
 
@@ -43,15 +44,32 @@ def _table(rows: Sequence[Row], titles: list[str], cells: list[list[str]]) -> st
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def job_table(rows: Sequence[JobRow]) -> str:
+    lines = [
+        "job | pictures | a second | the host's limit | share | start to exit",
+        "--- | --: | --: | --: | --: | --:",
+    ]
+    lines += [
+        f"{row.job} | {row.pictures:,} | {row.rate:,.0f} | {row.limit:,.0f} | "
+        f"{row.rate / row.limit:.2f} | {row.seconds:.1f} s"
+        for row in rows
+    ]
+    return f"{rows[0].setting}.\n\n" + "\n".join(f"| {line} |" for line in lines)
+
+
 def write_report(rows: Sequence[Row], page: Path) -> None:
-    kind, text = rows[0].kind, page.read_text(encoding="utf-8")
+    chart = page.with_name(f"{page.stem}-{rows[0].kind}.png")
+    write_part(page, rows[0].kind, f"![yolocl's speed as a multiple of its peers']({chart.name})\n\n{tables(rows)}")
+    write_whole(chart, _chart(rows))
+
+
+def write_part(page: Path, kind: str, body: str) -> None:
+    text = page.read_text(encoding="utf-8")
     opening, closing = f"<!-- compare {kind} -->", f"<!-- end of compare {kind} -->"
     if opening not in text or closing not in text:
         raise SystemExit(f"{page} lacks the lines {opening} and {closing}")
-    chart = page.with_name(f"{page.stem}-{kind}.png")
-    write_whole(chart, _chart(rows))
-    body = f"\n\n![yolocl's speed as a multiple of its peers']({chart.name})\n\n{tables(rows)}\n\n"
-    write_whole(page, (text[: text.index(opening) + len(opening)] + body + text[text.index(closing) :]).encode())
+    before, after = text[: text.index(opening) + len(opening)], text[text.index(closing) :]
+    write_whole(page, f"{before}\n\n{body}\n\n{after}".encode())
 
 
 def _chart(rows: Sequence[Row]) -> bytes:

@@ -3,6 +3,7 @@ import sys
 import pytest
 from comparison import report
 from comparison.darknet_peer import darknet_ms
+from comparison.jobs import JobRow, steady_rate
 from comparison.measuring import FP32, Row
 
 from yolocl.formats.darknet.cfg import read_cfg
@@ -46,3 +47,14 @@ def test_darknet_is_timed_by_what_it_prints(tmp_path):
     program.chmod(0o755)
     cfg = data_folder("cfg") / "yolo-fastest-1.1.cfg"
     assert darknet_ms(program, cfg, read_cfg(cfg).network, tmp_path / "a.jpg") == 7.5  # the first two are warm-up
+
+
+def test_a_jobs_rate_leaves_out_its_start_but_not_its_exit():
+    results = [5 + number / 10 for number in range(1, 101)]
+    assert steady_rate([0, *results, 15]) == pytest.approx(10)
+    assert steady_rate([0, *results, 24]) == pytest.approx(5)
+
+
+def test_a_jobs_share_is_of_the_hosts_limit():
+    table = report.job_table([JobRow("jobs", "A card", "folder", 4000, 1500.0, 2000.0, 3.24)])
+    assert "| folder | 4,000 | 1,500 | 2,000 | 0.75 | 3.2 s |" in table.splitlines()
