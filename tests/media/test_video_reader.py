@@ -114,3 +114,13 @@ def test_names_with_other_spaces(tmp_path, space):
     encode_video(tmp_path / "a.mp4", 2)
     (frame, _) = read((tmp_path / "a.mp4").rename(Path(tmp_path, f"a{space}b.mp4")))
     assert np.abs(frame.pixels().astype(int) - reddish(0)).max() < 6
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    path = tmp_path / "clip.mkv"
+    encode_video(path, 3)
+    data = path.read_bytes()
+    assert b"Lavf" in data
+    path.write_bytes(data.replace(b"Lavf", b"L\xe9\xfff"))
+    with closing(VideoReader(path, "clip")) as video:
+        assert len(list(video.frames())) == 3

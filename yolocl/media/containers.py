@@ -61,9 +61,7 @@ def open_container(location: Path | str, label: str) -> Any:
         if location.isprintable():
             with suppress(av.FFmpegError):
                 options = {"rtsp_flags": "prefer_tcp"}
-                return av.open(
-                    location, options=options, timeout=(OPEN_SECONDS, STALL_SECONDS), metadata_errors="replace"
-                )
+                return av.open(location, options=options, timeout=(OPEN_SECONDS, STALL_SECONDS), **_lenient_tags(av))
         raise InputError(f"{label}: no video there; check the address, the password, and that the server is up")
     try:
         is_video = looks_like_video(location)
@@ -72,8 +70,13 @@ def open_container(location: Path | str, label: str) -> Any:
     if not is_video:
         raise InputError(f"{label}: not a video in a known format (MP4, MOV, AVI, MKV, WebM, MPEG, WMV, FLV, Ogg)")
     with suppress(av.FFmpegError):
-        return av.open(file_url(location), options={"format_whitelist": _FILE_FORMATS}, metadata_errors="replace")
+        return av.open(file_url(location), options={"format_whitelist": _FILE_FORMATS}, **_lenient_tags(av))
     raise InputError(f"{label}: the video is cut short or damaged, or holds no pictures")
+
+
+def _lenient_tags(av: Any) -> dict[str, str]:
+    """A title need not be UTF-8. PyAV 19, which needs Python 3.12, accepts that unasked and has dropped this option."""
+    return {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 def file_url(path: Path) -> str:
