@@ -8,12 +8,14 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Mapped = TypeVar("Mapped")
 
+_POLL_SECONDS = 0.002
 _STALL_SECONDS = 1.0  # for which `close` waits for a source that is silent
 
 
@@ -49,7 +51,7 @@ class OrderedMap(Generic[Mapped]):
         return self
 
     def __next__(self) -> Mapped:
-        if (task := self._await(None)) is None:
+        if (task := self._await(block=True)) is None:
             raise StopIteration
         self._head = None
         self._permitted -= 1
@@ -60,11 +62,16 @@ class OrderedMap(Generic[Mapped]):
         return outcome
 
     def ready_by(self, deadline: float) -> bool:
-        """Whether the next outcome is there by this `time.monotonic`, and is no exception."""
-        try:
-            return (task := self._await(deadline)) is not None and task.error is None
-        except Empty:
-            return False
+        """Whether the next outcome is there by this `time.monotonic`, and is no exception.
+
+        It looks now and then, and so is woken once for several outcomes.
+        """
+        while True:
+            with suppress(Empty):
+                return (task := self._await(block=False)) is not None and task.error is None
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_POLL_SECONDS)
 
     def close(self, patience: float | None = None) -> None:
         """Drops the work that has not started, and waits for the rest, or for at most `patience` seconds."""
@@ -76,21 +83,23 @@ class OrderedMap(Generic[Mapped]):
         for worker in self._workers:
             worker.join(_left(deadline))
 
-    def _await(self, deadline: float | None) -> _Task | None:
+    def _await(self, *, block: bool) -> _Task | None:
         """The next task, once it is finished. None at the end."""
-        self._head = task = None if self._closed else self._head or self._in_order.get(timeout=_left(deadline))
+        self._head = task = None if self._closed else self._head or self._in_order.get(block)
         if task is None:
             self._in_order.put(None)
-        elif task.unfinished.acquire(timeout=-1 if deadline is None else max(0, deadline - time.monotonic())):
+        elif task.unfinished.acquire(block):
             task.unfinished.release()
         else:
             raise Empty
         return None if self._closed else task
 
     def _permit(self) -> None:
-        while self._permitted < self.ahead:
-            self._permitted += 1
-            self._permits.put(None)
+        """Several at a time, so that the feeder is woken less often."""
+        if self.ahead - self._permitted > self.ahead // 8:
+            for _ in range(self.ahead - self._permitted):
+                self._permits.put(None)
+            self._permitted = self.ahead
 
     def _feed(self, work: Callable[[Item], Mapped], items: Iterator[Item], threads: int) -> None:
         try:
