@@ -32,5 +32,5 @@ def test_the_page_is_packed():
     setup = configparser.ConfigParser(interpolation=None)
     setup.read(REPOSITORY / "setup.cfg", encoding="utf-8")
     folder = REPOSITORY / "yolocl/server"
-    packed = set(folder.glob(setup["options.package_data"]["yolocl.server"]))
+    packed = {path for kind in setup["options.package_data"]["yolocl.server"].split(", ") for path in folder.glob(kind)}
     assert packed == set(folder.glob("*.*")) - set(folder.glob("*.py"))

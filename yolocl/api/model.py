@@ -130,16 +130,18 @@ class Model:
         classes: Classes | None = None,
         agnostic: bool = False,
         tile: Tile | None = None,
+        track: bool = False,
         on_error: Callable[[YoloclError], object] | None = None,
     ) -> Generator[Detections, None, None]:
         """Lazily, a result for each image or frame of whatever `yolocl detect` takes, or of a camera, or of a list.
 
         Each carries its `source`, `frame`, `time` and `image`. Of a video, every `stride`th frame from `start` to `end`
         is taken, in seconds or "M:SS". A source that cannot be read raises its error in its place, unless `on_error`
-        is given: then that is called, and the others go on. The other options are those of `detect`.
+        is given: then that is called, and the others go on. `track` gives each object of a video, a camera or a
+        list of arrays an id, in `track_id`. The other options are those of `detect`.
         """
         detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile)
-        return predict(source, detector, frame_selection(stride, start, end), on_error)
+        return predict(source, detector, frame_selection(stride, start, end), on_error, track=track)
 
     def detect_tensor(
         self,

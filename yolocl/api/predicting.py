@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
@@ -18,10 +19,12 @@ from yolocl.media.images import ImageLike, Pixels, as_frame, is_one_image, read_
 from yolocl.media.video_reader import FrameSelection
 from yolocl.pipeline.camera import detect_camera
 from yolocl.pipeline.detector import Detector
-from yolocl.pipeline.jobs import detect_sources
 from yolocl.pipeline.pictures import End
 from yolocl.pipeline.sources import find_sources, is_endless_url
+from yolocl.pipeline.tracked import watch_frames, watch_sources
 from yolocl.results.detections import Detections
+from yolocl.tracking.scene import SceneRules
+from yolocl.tracking.tracker import tracking_libraries
 from yolocl.util import arguments
 
 Sources: TypeAlias = "ImageLike | int | Iterable[ImageLike]"
@@ -30,31 +33,45 @@ _CAMERA = re.compile(r"(rtsps?|rtmps?)://.*|[0-9]{1,2}|/dev/(video[0-9]+|v4l/.+)
 
 
 def predict(
-    sources: Sources, detector: Detector, selection: FrameSelection, on_error: Callable[[YoloclError], object] | None
+    sources: Sources,
+    detector: Detector,
+    selection: FrameSelection,
+    on_error: Callable[[YoloclError], object] | None,
+    *,
+    track: bool = False,
 ) -> Generator[Detections, None, None]:
     """What can be checked without reading anything is checked at once."""
     given: Any = sources
+    if not isinstance(track, bool):
+        raise InputError(f"track must be True or False, not {track!r}")
+    if track:
+        tracking_libraries()
+    rules = SceneRules(track)
     if isinstance(given, Integral) and not isinstance(given, bool):
         given = str(arguments.whole_number("a camera's index", given, 0, 99))
-        return detect_camera(Camera(given, Mode()), detector, selection)
+        return watch_frames(partial(detect_camera, Camera(given, Mode()), selection), detector, rules)
     if _is_name(given) and _is_camera(os.fspath(given)):
-        return detect_camera(Camera(os.fspath(given), Mode()), detector, selection)
+        return watch_frames(partial(detect_camera, Camera(os.fspath(given), Mode()), selection), detector, rules)
     if not is_one_image(given) and not arguments.is_iterable(given):
         raise InputError(
             f"source must be a path, a URL, a camera's index, an image or a list, not {type(given).__name__}"
         )
-    return _each([given] if is_one_image(given) else given, detector, selection, on_error or _raise)
+    return _each([given] if is_one_image(given) else given, detector, selection, rules, on_error or _raise)
 
 
 def _each(
-    items: Iterable[Any], detector: Detector, selection: FrameSelection, on_error: Callable[[YoloclError], Any]
+    items: Iterable[Any],
+    detector: Detector,
+    selection: FrameSelection,
+    rules: SceneRules,
+    on_error: Callable[[YoloclError], Any],
 ) -> Generator[Detections, None, None]:
     for named, group in itertools.groupby(items, _is_name):
         if not named:
-            yield from _in_memory(group, detector)
+            yield from watch_frames(partial(_in_memory, group), detector, rules)
             continue
         sources = find_sources(map(os.fspath, group), on_error, videos=True)
-        with closing(detect_sources(sources, detector, selection)) as events:
+        with closing(watch_sources(sources, detector, selection, rules)) as events:
             for event in events:
                 if not isinstance(event, End):
                     yield event[1]
@@ -62,7 +79,7 @@ def _each(
                     on_error(event.error)
 
 
-def _in_memory(images: Iterable[ImageLike], detector: Detector) -> Iterator[Detections]:
+def _in_memory(images: Iterable[ImageLike], detector: Detector) -> Generator[Detections, None, None]:
     waiting: deque[Pixels] = deque()
 
     def frames() -> Iterator[ImageLike]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -39,7 +40,10 @@ class DetectReport:
         self._close_frames()
         if video and self._text:
             found = f"{_count(video.objects, 'object')} in {_count(video.frames, 'frame')}"
-            print_text(_summary(end.source, found, video.saved_as))
+            print_text(_summary(end.source, found, video.saved_as), *(f"  {line}" for line in video.totals))
+        elif video:  # stdout may hold JSON
+            for line in video.totals:
+                logging.getLogger("yolocl").info(f"{end.source.label}: {line}")
         self._files.update()
 
     def close(self) -> None:

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from yolocl.errors import YoloclWarning
 from yolocl.media.images import Pixels, as_frame
 from yolocl.media.lettering import ASCII_FONT, Font, font_for
+from yolocl.media.overlay import Colour, Overlay, draw_captions, draw_path, draw_shapes
 from yolocl.util.opencv import opencv
-
-Colour = tuple[int, int, int]  # blue, green, red
 
 _Area = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -41,6 +40,8 @@ class LabelledBoxes(Protocol):
     def class_id(self) -> NDArray[np.int32]: ...
     @property
     def names(self) -> list[str]: ...
+    @property
+    def track_id(self) -> NDArray[np.int32] | None: ...
 
 
 @functools.lru_cache(maxsize=1024)
@@ -58,16 +59,18 @@ class DrawingStyle(NamedTuple):
 PLAIN = DrawingStyle()
 
 
-def draw_detections(frame: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN) -> Pixels:
+def draw_detections(
+    frame: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN, overlay: Overlay | None = None
+) -> Pixels:
     """A BGR copy of the frame with the boxes on it."""
     canvas = as_frame(frame, 3).copy()
-    draw_on(canvas, found, style)
+    draw_on(canvas, found, style, overlay)
     return canvas
 
 
-def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN) -> None:
+def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN, overlay: Overlay | None = None) -> None:
     """In place. Labels stay inside the picture and never cover one another."""
-    if not found.names:
+    if not found.names and not overlay:
         return
     height, width = canvas.shape[:2]
     scale = math.sqrt(min(width * height, 2 * math.prod(style.tile)) if style.tile else width * height)
@@ -77,11 +80,18 @@ def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN) -
     rows = list(zip(boxes, found.class_id.tolist(), found.names, found.confidence.tolist(), strict=True))
     for box in boxes if style.blur else ():
         _blur(canvas, box)
+    track_ids = [-1] * len(rows) if found.track_id is None else found.track_id.tolist()
+    if overlay:
+        draw_shapes(canvas, overlay, line)
+        for track_id, (_, class_id, _, _) in zip(track_ids, rows, strict=True):
+            if trail := overlay.trails.get(track_id):
+                draw_path(canvas, trail, class_colour(class_id), line)
     for rings, (_, class_id, _, _) in zip(_outlines(corners, line)[::-1], reversed(rows), strict=True):
         opencv().polylines(canvas, rings, True, class_colour(class_id))  # the most confident on top
-    taken: list[_Area] = []
-    for box, class_id, name, confidence in rows[: _MOST_LABELS * style.labels]:  # the most confident choose first
-        label = _label(name, f"{confidence:.0%}", class_id, label_height, width)
+    taken: list[_Area] = draw_captions(canvas, overlay, label_height) if overlay else []
+    labelled = rows[: _MOST_LABELS * style.labels]  # the most confident choose first
+    for (box, class_id, name, confidence), track_id in zip(labelled, track_ids, strict=False):
+        label = _label(name, f"#{track_id}" if track_id >= 0 else f"{confidence:.0%}", class_id, label_height, width)
         if label is not None:
             _place_label(canvas, taken, label, box)
 

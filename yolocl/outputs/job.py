@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from yolocl.media.video_reader import FrameSelection
+from yolocl.outputs.events import EventSink
 from yolocl.outputs.logs import START, Mark
 from yolocl.outputs.output_folder import OutputFolder
 from yolocl.outputs.records import RecordFile
@@ -15,6 +16,7 @@ from yolocl.outputs.resume import ResumeRecord
 from yolocl.outputs.saving import SavedPicture, SaveOptions
 from yolocl.outputs.video_copy import VideoCopy
 from yolocl.pipeline.pictures import End
+from yolocl.tracking.scene import event_record
 
 
 @dataclass
@@ -24,11 +26,15 @@ class VideoSummary:
     copy: VideoCopy | None
     frames: int = 0
     objects: int = 0
+    totals: Sequence[str] = ()  # a line of text for each line and zone
     saved_as: list[Path] = field(default_factory=list)
 
 
 class JobOutputs:
-    """Opens the record and then the logs, at the record's marks. Closing it leaves a playable video."""
+    """Opens the record and then the logs, at the record's marks. Closing it leaves a playable video.
+
+    If `events` is a file, it is one of the `logs` too, so that it is resumed with them.
+    """
 
     def __init__(
         self,
@@ -37,14 +43,10 @@ class JobOutputs:
         folder: OutputFolder | None,
         options: SaveOptions,
         selection: FrameSelection,
+        events: EventSink | None = None,
     ) -> None:
-        self._logs, self._record, self._folder, self._options, self._selection = (
-            logs,
-            record,
-            folder,
-            options,
-            selection,
-        )
+        self._logs, self._events = [log for log in logs if log is not events], events
+        self._record, self._folder, self._options, self._selection = record, folder, options, selection
         self._video: VideoSummary | None = None
         with ExitStack() as stack:
             if record:
@@ -56,16 +58,20 @@ class JobOutputs:
             self.close = stack.pop_all().close
 
     def add(self, saved: SavedPicture) -> None:
-        source, position = saved.picture.source, saved.picture.position
+        source, position, scene = saved.picture.source, saved.picture.position, saved.picture.scene
         if position:
             video = self._video = self._video or self._start_video(saved)
             if video.copy:
                 video.copy.add(saved, position)
             video.frames, video.objects = video.frames + 1, video.objects + len(saved.found)
+            video.totals = scene.summary
         if self._logs:
-            fields = saved.found.to_dict()
+            fields = saved.found.to_dict() | scene.totals
             for log in self._logs:
                 log.add(fields)
+        if self._events and position:
+            for event in scene.events:
+                self._events.add(event_record(event, source.label, position.time, position.number))
         if self._record and not position:
             self._record.finish(source, saved.name, self._marks())
 

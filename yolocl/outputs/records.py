@@ -9,15 +9,17 @@ import logging
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from yolocl.errors import InputError
 from yolocl.outputs import replacing
 from yolocl.outputs.logs import START, Log, Mark
 from yolocl.outputs.replacing import FileKind
 from yolocl.util.progress import print_line
+
+Self = TypeVar("Self")
 
 
 class RecordFile(ABC):
@@ -35,6 +37,12 @@ class RecordFile(ABC):
             if (lock := replacing.lock_for_writing(self.path)) is None:
                 raise InputError(f"{self.flag}: another run is writing {target}; give another name")
             self._held.push(lock)
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @classmethod
     def check(cls, target: str | None) -> None:
@@ -56,7 +64,7 @@ class RecordFile(ABC):
         )
         if precious and (moved := replacing.move_aside(self.path)):
             logging.getLogger("yolocl").info("the earlier %s is now %s", self.path, moved)
-        self.log = self._held.enter_context(closing(Log(self.path, keep)))
+        self.log = Log(self.path, keep)
 
     def add(self, record: Mapping[str, Any]) -> None:
         """If it is not open yet, it is opened and nothing is replaced. That suits a camera, which may give no frame."""
@@ -64,8 +72,16 @@ class RecordFile(ABC):
             self.open(keep_earlier=True)
         self._write(self._encode(record))
 
+    def rotate(self) -> None:
+        """The next record begins a new file, and this one is then moved aside."""
+        if self.log and self.can_go_back:
+            self.log.close()
+            self.log, self._is_open = None, False
+
     def close(self) -> None:
-        self._held.close()
+        with self._held:
+            if self.log:
+                self.log.close()
 
     @abstractmethod
     def _encode(self, record: Mapping[str, Any]) -> bytes: ...
@@ -96,16 +112,20 @@ class CsvRows(RecordFile):
 
     flag, kind = "--csv", replacing.CSV_ROWS
 
+    def __init__(self, target: str, *, tracking: bool = False) -> None:
+        super().__init__(target)
+        self._more = ["track_id"] if tracking else []
+
     def open(self, keep: Mark = START, *, keep_earlier: bool = False) -> None:
         super().open(keep, keep_earlier=keep_earlier)
         if keep == START:
-            self._write(replacing.CSV_HEADER + b"\r\n")
+            self._write(b",".join([replacing.CSV_HEADER, *map(str.encode, self._more)]) + b"\r\n")
 
     def _encode(self, record: Mapping[str, Any]) -> bytes:
         text = io.StringIO()
         where = _as_text(record["source"]), record["frame"], record.get("time")
         csv.writer(text).writerows(
-            (*where, row["class_id"], _as_text(row["name"]), row["confidence"], *row["xyxy"])
+            (*where, row["class_id"], _as_text(row["name"]), row["confidence"], *row["xyxy"], *map(row.get, self._more))
             for row in record["detections"]
         )
         return text.getvalue().encode(errors="backslashreplace")

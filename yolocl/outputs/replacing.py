@@ -65,6 +65,7 @@ def _first_record(path: Path) -> dict[str, Any]:
 
 RESULTS = FileKind("yolocl's JSON Lines", lambda path: any(map(set(_first_record(path)).issuperset, _RESULT_KEYS)))
 CAMERA_LOG = FileKind("a camera's log", lambda path: "capture_time" in _first_record(path))
+EVENTS = starting_with("yolocl's events", rb'\{"event": "(cross|enter|leave|camera_down|camera_up)", "source": "')
 CSV_ROWS = starting_with("yolocl's CSV", re.escape(CSV_HEADER) + rb"(,track_id)?\r\n")
 CALIBRATION = starting_with("a calibration", rb'\{\s*"format":\s*"yolocl calibration"')
 BUNDLE = FileKind("a bundle", lambda path: is_bundle(path) and bool(read_manifest(path)))

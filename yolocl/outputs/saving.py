@@ -102,7 +102,7 @@ def _save(folder: OutputFolder, options: SaveOptions, event: SavedPicture | End)
             _save_crops(folder, found, stem, name.suffix)
     if not options.copies or (options.clips and not picture.position and not len(found)):
         return event
-    draw_on(picture.pixels, found, options.style)
+    draw_on(picture.pixels, found, options.style, picture.scene.overlay)
     if picture.position:
         return event._replace(for_encoder=encoder_frame(picture.pixels))
     folder.write(name, encode_image(picture.pixels, name.suffix), replacing.PICTURE)

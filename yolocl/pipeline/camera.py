@@ -19,7 +19,7 @@ from yolocl.results.detections import Detections
 _Arrival = tuple[int, float, Pixels] | Exception | None  # a frame with its number and time, a failure, or the end
 
 
-def detect_camera(camera: Camera, detector: Detector, selection: FrameSelection) -> Generator[Detections, None, None]:
+def detect_camera(camera: Camera, selection: FrameSelection, detector: Detector) -> Generator[Detections, None, None]:
     """Each result is of the newest frame, so a slow caller skips frames and never lags. Times start at the first."""
     arrivals: SimpleQueue[_Arrival] = SimpleQueue()
     stopped = threading.Event()

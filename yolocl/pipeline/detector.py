@@ -37,6 +37,12 @@ class Detector:
         self._calls = dict.fromkeys(runners, 0)
         self._lock = threading.Lock()
 
+    def with_options(self, options: DetectOptions) -> Detector:
+        """On the same devices, whose load the two count together."""
+        other = Detector(list(self._calls), options)
+        other._calls, other._lock = self._calls, self._lock
+        return other
+
     @property
     def batches_in_flight(self) -> int:
         """One runs while another goes through NMS. A card with memory of its own needs two more, for uploading."""

@@ -9,6 +9,7 @@ from yolocl.errors import InputError
 from yolocl.media.images import Pixels
 from yolocl.media.video_reader import VideoPosition
 from yolocl.pipeline.sources import Source
+from yolocl.tracking.scene import NO_SCENE, SceneState
 
 
 @dataclass(slots=True)
@@ -19,6 +20,7 @@ class Picture:
     pixels: Pixels  # in colour
     for_model: Pixels  # the same array, unless the model takes grey
     position: VideoPosition | None = None
+    scene: SceneState = NO_SCENE
 
 
 class End(NamedTuple):

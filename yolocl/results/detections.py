@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from yolocl.errors import InputError, YoloclError
 from yolocl.media.drawing import draw_detections
 from yolocl.media.images import ImageLike, Pixels, as_frame, encode_image, writable_suffix
+from yolocl.media.overlay import Overlay
 from yolocl.util.arguments import PathArgument, as_path
 from yolocl.util.files import same_file, write_whole
 from yolocl.util.numbers import rounded
@@ -54,7 +55,9 @@ class Detections:
     frame: int = 0  # its number in a video or a camera's stream
     time: float | None = None  # of that frame, in seconds
     image: Pixels | None = None  # in BGR, from `predict`
+    track_id: NDArray[np.int32] | None = None  # [n], with tracking; -1 for a box that belongs to no track
     _given: GivenImage | None = None  # from `detect`
+    _overlay: Overlay | None = None  # with tracking
 
     @property
     def xywh(self) -> NDArray[np.float32]:
@@ -90,6 +93,7 @@ class Detections:
             confidence=self.confidence[chosen],
             class_id=self.class_id[chosen],
             names=names,
+            track_id=None if self.track_id is None else self.track_id[chosen],
         )
 
     def clip(self) -> Detections:
@@ -98,7 +102,7 @@ class Detections:
 
     def draw(self, image: ImageLike | None = None) -> Pixels:
         """A BGR copy of the image with the boxes and their labels on it. By default, of the one they were found in."""
-        return draw_detections(self._pixels(image), self)
+        return draw_detections(self._pixels(image), self, overlay=self._overlay)
 
     def show(self, image: ImageLike | None = None) -> None:
         """Shows the drawn image in a notebook."""
@@ -135,6 +139,9 @@ class Detections:
             {"class_id": class_id, "name": name, "confidence": rounded(score, 6), "xyxy": [rounded(x, 3) for x in box]}
             for class_id, name, score, box in zip(*columns, strict=True)
         ]
+        if self.track_id is not None:
+            for row, track_id in zip(rows, self.track_id.tolist(), strict=True):
+                row["track_id"] = track_id if track_id >= 0 else None
         where = {
             "source": self.source,
             "frame": self.frame,
@@ -150,6 +157,7 @@ class Detections:
             xyxy=self.xyxy.copy(),
             confidence=self.confidence.copy(),
             class_id=self.class_id.astype(int),
+            tracker_id=None if self.track_id is None else self.track_id.astype(int),
             data={"class_name": np.array(self.names, str)},
         )
 

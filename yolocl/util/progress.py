@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -23,6 +24,11 @@ def print_line(text: str) -> None:
     """To stdout, at once."""
     tqdm.write(text + "\n", file=sys.stdout, end="")
     sys.stdout.flush()
+
+
+def timed_note(message: str) -> None:
+    """For a run that nobody watches. It has a logger of its own, which --quiet does not turn off."""
+    logging.getLogger("yolocl.unattended").warning(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")
 
 
 @contextmanager

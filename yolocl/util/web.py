@@ -28,7 +28,26 @@ def without_credentials(url: str) -> str:
     return _CREDENTIALS.sub("", url, count=1)
 
 
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
 def open_url(url: str, headers: Mapping[str, str] | None = None) -> http.client.HTTPResponse:
+    response: http.client.HTTPResponse = urllib.request.urlopen(
+        _request(url, headers), timeout=TIMEOUT_SECONDS, context=tls_context()
+    )
+    return response
+
+
+def post_json(url: str, body: bytes) -> None:
+    """A redirect is a failure, since urllib would follow it without the body."""
+    request = _request(url, {"Content-Type": "application/json"})
+    opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=tls_context()))
+    opener.open(request, body, TIMEOUT_SECONDS).close()
+
+
+def _request(url: str, headers: Mapping[str, str] | None) -> urllib.request.Request:
     parts = urllib.parse.urlsplit(without_credentials(url))
     if parts.scheme not in ("http", "https"):
         raise ValueError("the address must start with http:// or https://")
@@ -38,13 +57,10 @@ def open_url(url: str, headers: Mapping[str, str] | None = None) -> http.client.
     if credentials := _CREDENTIALS.search(url):
         token = base64.b64encode(urllib.parse.unquote_to_bytes(credentials[0][:-1])).decode()
         request.add_unredirected_header("Authorization", f"Basic {token}")
-    response: http.client.HTTPResponse = urllib.request.urlopen(
-        request, timeout=TIMEOUT_SECONDS, context=_tls_context()
-    )
-    return response
+    return request
 
 
-def _tls_context() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     """It trusts the system's certificates, which python.org's Python on macOS does not do by itself."""
     import truststore
 
