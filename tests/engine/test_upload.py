@@ -80,3 +80,14 @@ def test_pinned_memory_gives_the_same_results(tmp_path):
     for got, want in zip(pinned.detect_stream(pictures, thresh=0, nms=0), wanted, strict=True):
         assert_identical(got, want)
     np.testing.assert_array_equal(pinned.forward(x)[0], plain.forward(x)[0])
+
+
+def test_a_worker_copies_a_batch_of_awkward_sizes_in_one_call(tmp_path):
+    network, weights, _ = case_of(tmp_path, yolo(classes=3))
+    device = replace(device_for("cpu"), shares_host_memory=False)
+    pinned = model_of(network, weights, open_backend(Context(device, device.handle), "cpu", FP32), batch=7)
+    pictures = [picture(seed, *size) for seed, size in enumerate([*SIZES[:7], (64, 2)] * 7)]  # enough for threads
+    pictures[3].flags.writeable = False
+    wanted = [pinned.detect(one, thresh=0, nms=0) for one in pictures]
+    for got, want in zip(pinned.detect_batch(pictures, thresh=0, nms=0), wanted, strict=True):
+        assert_identical(got, want)

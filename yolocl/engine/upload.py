@@ -20,6 +20,7 @@ from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import Staging
 from yolocl.util.limits import IMAGE_CHANNELS
 from yolocl.util.opencv import opencv
+from yolocl.util.resources import cores_for_this_call
 
 _FRAME_LAYOUT = Struct("common/frames.cl", "FrameLayout")
 _DATA_ARGUMENT = 2
@@ -43,11 +44,12 @@ class Upload:
             self._staging.send([batch])
         else:
             first, workspace = batch[0].pixels, self.kernels.workspace
-            as_rgb = self._pinned and len(batch) == 1 and first.shape[2] == 3 and first.size >= 3 * _LARGE_FRAME
+            alone = len(batch) == 1 and cores_for_this_call() > 1
+            as_rgb = self._pinned and alone and first.shape[2] == 3 and first.size >= 3 * _LARGE_FRAME
             table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), as_rgb)
             reserve = min(workspace.batch * (first.nbytes + 2 * _FRAME_LAYOUT.size + 64), _MOST_RESERVED)
             pieces = [table, *(frame.pixels for frame in batch)]
-            self._staging.send(pieces, _write_as_rgb if as_rgb else np.copyto, reserve)
+            self._staging.send(pieces, _write_as_rgb if as_rgb else None, reserve)
 
     @contextmanager
     def running(self, batch: Batch, queue: cl.CommandQueue) -> Iterator[None]:

@@ -86,8 +86,9 @@ def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN, o
         for track_id, (_, class_id, _, _) in zip(track_ids, rows, strict=True):
             if trail := overlay.trails.get(track_id):
                 draw_path(canvas, trail, class_colour(class_id), line)
-    for rings, (_, class_id, _, _) in zip(_outlines(corners, line)[::-1], reversed(rows), strict=True):
-        opencv().polylines(canvas, rings, True, class_colour(class_id))  # the most confident on top
+    rings = _outlines(corners, line)
+    for class_id in reversed(dict.fromkeys(found.class_id.tolist())):  # that of the most confident on top
+        opencv().polylines(canvas, rings[found.class_id == class_id].reshape(-1, 4, 2), True, class_colour(class_id))
     taken: list[_Area] = draw_captions(canvas, overlay, label_height) if overlay else []
     labelled = rows[: _MOST_LABELS * style.labels]  # the most confident choose first
     for (box, class_id, name, confidence), track_id in zip(labelled, track_ids, strict=False):
@@ -116,7 +117,7 @@ def _blur(canvas: Pixels, box: list[int]) -> None:
 
 
 def _outlines(boxes: NDArray[np.int32], line: int) -> NDArray[np.int32]:
-    """[box, ring, corner, x and y]: nested rectangles, so that a box is one call."""
+    """[box, ring, corner, x and y]: nested rectangles, so that a class is one call."""
     first = boxes[:, np.newaxis, :2]
     last = np.maximum(boxes[:, np.newaxis, 2:] - 1, first)
     insets = np.minimum(np.arange(line, dtype=np.int32)[:, np.newaxis], (last - first) // 2)
@@ -170,9 +171,14 @@ def _place_label(canvas: Pixels, taken: list[_Area], label: Pixels, box: list[in
             and bottom <= canvas.shape[0]
             and not any(y < d and b < bottom and x < c and a < right for a, b, c, d in taken)
         ):
-            canvas[y:bottom, x:right] = label
+            _whole_rows(canvas[y:bottom, x:right])[:] = _whole_rows(label)
             taken.append((x, y, right, bottom))
             return
+
+
+def _whole_rows(pixels: Pixels) -> NDArray[np.void]:
+    """A view with an item for each row. NumPy copies so few without letting go of Python's lock, which costs more."""
+    return pixels.view("V3")[:, :, 0].view(f"V{3 * pixels.shape[1]}")
 
 
 def _places(box: list[int], width: int, height: int) -> Iterator[tuple[int, int]]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+from typing import Any
 
 from yolocl.media.video_reader import FrameSelection
 from yolocl.outputs.events import EventSink
@@ -48,6 +49,7 @@ class JobOutputs:
         self._logs, self._events = [log for log in logs if log is not events], events
         self._record, self._folder, self._options, self._selection = record, folder, options, selection
         self._video: VideoSummary | None = None
+        self._unwritten: list[dict[str, Any]] = []  # a batch of frames is one write
         with ExitStack() as stack:
             if record:
                 stack.enter_context(closing(record)).open()
@@ -55,6 +57,7 @@ class JobOutputs:
                 log.open(record.marks[log.path.resolve()] if record and log.path and log.can_go_back else START)
             self._resumable = [log.log for log in logs if log.log and log.can_go_back]
             stack.callback(self._close_video, at_the_end=False)
+            stack.callback(self._write_logs)
             self.close = stack.pop_all().close
 
     def add(self, saved: SavedPicture) -> None:
@@ -66,9 +69,9 @@ class JobOutputs:
             video.frames, video.objects = video.frames + 1, video.objects + len(saved.found)
             video.totals = scene.summary
         if self._logs:
-            fields = saved.found.to_dict() | scene.totals
-            for log in self._logs:
-                log.add(fields)
+            self._unwritten.append(saved.found.to_dict() | scene.totals)
+        if saved.picture.ends_batch or not position:
+            self._write_logs()
         if self._events and position:
             for event in scene.events:
                 self._events.add(event_record(event, source.label, position.time, position.number))
@@ -77,12 +80,18 @@ class JobOutputs:
 
     def end(self, end: End) -> VideoSummary | None:
         """A source that failed is left unfinished, and so is tried again by --resume."""
+        self._write_logs()
         video = self._close_video(at_the_end=True)
         if video and self._record and not end.error:
             self._record.finish(end.source, video.name, self._marks())
         elif video and self._record and self._resumable:
             self._record.fail(end.source, video.marks_before, self._marks())
         return video
+
+    def _write_logs(self) -> None:
+        records, self._unwritten = self._unwritten, []
+        for log in self._logs if records else ():
+            log.add(*records)
 
     def _marks(self) -> list[Mark]:
         return [log.end for log in self._resumable]

@@ -66,11 +66,11 @@ class RecordFile(ABC):
             logging.getLogger("yolocl").info("the earlier %s is now %s", self.path, moved)
         self.log = Log(self.path, keep)
 
-    def add(self, record: Mapping[str, Any]) -> None:
+    def add(self, *records: Mapping[str, Any]) -> None:
         """If it is not open yet, it is opened and nothing is replaced. That suits a camera, which may give no frame."""
         if not self._is_open:
             self.open(keep_earlier=True)
-        self._write(self._encode(record))
+        self._write(b"".join(map(self._encode, records)))
 
     def rotate(self) -> None:
         """The next record begins a new file, and this one is then moved aside."""

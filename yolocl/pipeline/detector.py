@@ -45,9 +45,10 @@ class Detector:
 
     @property
     def batches_in_flight(self) -> int:
-        """One runs while another goes through NMS. A card with memory of its own needs two more, for uploading."""
+        """One runs while another goes through NMS. Filling a card's bus takes up to eight, each copied by one core."""
+        on_a_card = min(max(4, usable_cores() // 2), 8)
         devices = (runner.backend.device for runner in self._calls)
-        return sum(4 if device and not device.shares_host_memory else 2 for device in devices)
+        return sum(on_a_card if device and not device.shares_host_memory else 2 for device in devices)
 
     def detect(self, images: Sequence[ImageLike]) -> list[Detections]:
         """Any number of images, in the caller's thread."""

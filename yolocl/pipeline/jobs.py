@@ -141,6 +141,8 @@ def _run_batch(
         if pictures[0].position:
             raise
         return [End(pictures[0].source, error)]
+    for picture in pictures[:-1]:
+        picture.ends_batch = False
     return [(event, next(found)) if isinstance(event, Picture) else event for event in batch]
 
 

@@ -21,6 +21,7 @@ class Picture:
     for_model: Pixels  # the same array, unless the model takes grey
     position: VideoPosition | None = None
     scene: SceneState = NO_SCENE
+    ends_batch: bool = True  # if not, the next picture's result is ready too
 
 
 class End(NamedTuple):

@@ -12,6 +12,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from yolocl.util.resources import Worker
+
 Item = TypeVar("Item")
 Mapped = TypeVar("Mapped")
 
@@ -134,7 +136,7 @@ class OrderedMap(Generic[Mapped]):
 
 
 def _start(function: Callable[..., None], *arguments: Any) -> threading.Thread:
-    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread = Worker(target=function, args=arguments, daemon=True)
     thread.start()
     return thread
 

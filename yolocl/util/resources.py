@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+class Worker(threading.Thread):
+    """One of a pipeline's threads, which together keep the cores busy."""
+
+
+def cores_for_this_call() -> int:
+    """A worker that shared out its work again would only add waits for Python's lock."""
+    return 1 if isinstance(threading.current_thread(), Worker) else usable_cores()
 
 
 @cache
