@@ -2,22 +2,24 @@
 
 #include "common/tensor.cl"
 #include "common/grid.cl"
+#include "common/activations.cl"
 
-// factors is [3][channels]: of `in`, of `other`, and a constant. A larger `other` is read at every r-th pixel,
-// and a smaller one is added to every r-th pixel.
-COMMON_KERNEL add(global stored *arena, Tensor in, Tensor out, Tensor other, global const float *factors) {
+// activate(f[0] * in + f[1] * other + f[2]), where `factors` is [3][span]. A larger `other` is read at every r-th
+// pixel, and a smaller one is added to every r-th pixel. Where f[1] is zero, `other` may hold anything.
+COMMON_KERNEL add(global stored *arena, Tensor in, Tensor out, Tensor other, global const vec *factors, float slope) {
     int skip = max(other.width / out.width, 1);
     int spread = max(out.width / other.width, 1);
-    FOR_EACH_ELEMENT(out) {
-        float sum = 0.0f;
-        if (c < out.channels) {
-            sum = factors[c] * load1(arena + pixel_at(in, image, y, x) + c) + factors[2 * out.channels + c];
-            int row = y / spread * skip;
-            int column = x / spread * skip;
-            if (c < other.channels && y % spread == 0 && x % spread == 0 && contains(other, row, column))
-                sum += factors[out.channels + c] * load1(arena + pixel_at(other, image, row, column) + c);
+    int vectors = out.span / VEC;
+    FOR_EACH_VECTOR(out) {
+        global const vec *f = factors + c / VEC;
+        vec sum = f[0] * load(arena + pixel_at(in, image, y, x) + c) + f[2 * vectors];
+        int row = y / spread * skip;
+        int column = x / spread * skip;
+        if (c < other.channels && y % spread == 0 && x % spread == 0 && contains(other, row, column)) {
+            vec term = f[vectors] * load(arena + pixel_at(other, image, row, column) + c);
+            sum += f[vectors] == 0.0f ? (vec)0.0f : term;
         }
-        store1(arena + pixel_at(out, image, y, x) + c, sum);
+        store(arena + pixel_at(out, image, y, x) + c, activate(sum, slope));
     }
 }
 

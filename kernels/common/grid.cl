@@ -4,6 +4,9 @@
 
 #define COMMON_KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 
+// `unroll N` is a hint. Some compilers print a warning for each that they do not take, even with -w.
+#pragma clang diagnostic ignored "-Wpass-failed"
+
 // Runs the next statement with `image`, `y`, `x` and `c`, for c = 0, step, ... below `channels`.
 #if GROUP_SIZE == 1
 #define FOR_EACH(t, channels, step) \

@@ -2,31 +2,35 @@
 
 #include "common/tensor.cl"
 #include "common/grid.cl"
+#include "common/team.cl"
 
 INLINE uint element_at(Tensor t, int image, int flat) {  // `flat` counts in CHW order, as Darknet does
     int pixels = t.height * t.width;
     return pixel_at(t, image, 0, flat % pixels) + flat / pixels;
 }
 
-// A work-item takes one run of the flattened tensor, from bounds[run] to bounds[run + 1].
+// A team takes one run of the flattened tensor, from bounds[run] to bounds[run + 1].
 COMMON_KERNEL softmax(global stored *arena, Tensor in, Tensor out, global const int *bounds, int runs,
-                      float temperature) {
-    int run = get_global_id(0);
+                      float temperature, int team_size) {
+    local float maxima[GROUP_SIZE], sums[GROUP_SIZE];
+    Team team = team_of(team_size, runs);
     int image = get_global_id(1);
-    if (run >= runs) return;
-    int start = bounds[run];
-    int stop = bounds[run + 1];
+    int start = bounds[min(team.task, runs)] + team.member;
+    int stop = bounds[min(team.task + 1, runs)];
     int pixels = out.height * out.width;
     float largest = -FLT_MAX;
     float sum = 0.0f;
-    for (int i = start; i < stop; i++) largest = fmax(largest, load1(arena + element_at(in, image, i)));
-    for (int i = start; i < stop; i++) sum += exp((load1(arena + element_at(in, image, i)) - largest) / temperature);
-    for (int i = start; i < stop; i++) {
+    for (int i = start; i < stop; i += team.size) largest = fmax(largest, load1(arena + element_at(in, image, i)));
+    largest = team_maximum(team, maxima, largest);
+    for (int i = start; i < stop; i += team.size)
+        sum += exp((load1(arena + element_at(in, image, i)) - largest) / temperature);
+    sum = team_sum(team, sums, sum);
+    for (int i = start; i < stop; i += team.size) {
         float value = exp((load1(arena + element_at(in, image, i)) - largest) / temperature) / sum;
         store1(arena + element_at(out, image, i), value);
     }
-    if (run == 0)
-        for (int i = out.channels * pixels; i < out.span * pixels; i++) arena[element_at(out, image, i)] = 0;
+    for (int i = out.channels * pixels + get_global_id(0); i < out.span * pixels; i += get_global_size(0))
+        arena[element_at(out, image, i)] = 0;
 }
 
 // Each pixel's channels, through relu or e^x, over their sum.

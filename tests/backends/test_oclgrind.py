@@ -49,6 +49,10 @@ def test_cpu_schedules(simulate):
     assert simulate("cpu_schedules") == ""
 
 
+def test_gpu_layer_kernels(simulate):
+    assert simulate("gpu_blocks", "fp16", "separable", "inverted residuals", "excitations", "large pools") == ""
+
+
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 @pytest.mark.parametrize("function", ["other_layers", "heads"])
 def test_common_kernels(simulate, function, backend):

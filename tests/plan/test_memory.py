@@ -8,7 +8,7 @@ from tests.support.plans import kinds, plan_of
 from tests.support.random_graphs import write_random_cfg
 from yolocl.formats.darknet.cfg import read_cfg
 from yolocl.plan.planner import make_plan
-from yolocl.plan.stages import Copy
+from yolocl.plan.stages import Copy, Depthwise
 from yolocl.plan.target import Target
 from yolocl.util.paths import data_folder
 
@@ -40,14 +40,15 @@ def check_by_running(plan):
     """Writes each channel's name into an arena. Every read must find the name that it expects."""
     arena, roots = np.zeros(plan.image_stride, np.int64), {}
     arena[elements(plan.input)] = names(plan.input, roots)
-    read_before = []
+    read_before = just_read = []
     for stage in plan.stages:
         for tensor in stage.writes:
             assert not (arena[elements(tensor)] == names(tensor, roots)).any(), f"{stage.label} writes twice"
             arena[elements(tensor)] = names(tensor, roots)
         for tensor in [*read_before, *stage.reads, *stage.writes]:
             assert (arena[elements(tensor)] == names(tensor, roots)).all(), stage.label
-        read_before = stage.reads
+        read_before = stage.reads + (just_read if isinstance(stage, Depthwise) else [])
+        just_read = stage.reads
     for tensor in (plan.input, *plan.outputs.values()):
         assert (arena[elements(tensor)] == names(tensor, roots)).all()
 

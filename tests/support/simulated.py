@@ -2,6 +2,7 @@
 
 import pyopencl as cl
 
+from tests.support import blocks
 from tests.support.devices import model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.random_graphs import TREE_NAME, write_random_cfg
@@ -65,6 +66,15 @@ def cpu_schedules(folder):
 def other_layers(folder, name):
     network, weights, x = case_of(folder, " ".join(OTHER_LAYERS), batch=2, width=6, height=4)
     assert_as_reference(model_of(network, weights, simulated_backend(name)[0], batch=2), network, weights, x)
+
+
+def gpu_blocks(folder, precision, *names):
+    """As on a GPU, with the sizes compiled in."""
+    backend = simulated_backend("gpu", precision)[0]
+    backend.context.compute_units, backend.group_size = 100, 8
+    assert backend.specialised
+    for name in names:
+        blocks.check_case(folder, name, backend, width=7, height=6)
 
 
 def heads(folder, name):

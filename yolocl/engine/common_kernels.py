@@ -1,4 +1,4 @@
-"""Launches for every stage but convolution, from the kernels that all backends share."""
+"""Launches for every stage but dense and depthwise convolution, from the kernels that all backends share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from yolocl.plan.stages import Stage, Tensor
 from yolocl.runtime.launch import Kernel, Launch, fit_group
 from yolocl.runtime.sources import Macros
 
-_POOL_KINDS = {"max": "MAXIMUM", "mean": "MEAN", "sum": "SUM"}
+POOL_KINDS = {"max": "MAXIMUM", "mean": "MEAN", "sum": "SUM"}
+
+_VALUES_PER_MEMBER = 8
 
 
 class CommonKernels:
@@ -54,18 +56,10 @@ class CommonKernels:
                 items, vector = (vectors, self.vector) if aligned else (elements, 1)
                 return self.bind("copy", "copy", items, source, output, *settings, macros={**macros, "VEC": vector})
             case stages.Reduce():
-                kind = _POOL_KINDS[stage.kind]
+                kind = POOL_KINDS[stage.kind]
                 return self.bind("pool", "pool", vectors, source, output, stage.window, macros={"KIND": kind})
-            case stages.Depthwise():
-                macros, slope = activation_settings(stage.activation)
-                weights = upload(depthwise_rows(stage))
-                return self.bind(
-                    "depthwise", "depthwise", vectors, source, output, stage.window, weights, slope, macros=macros
-                )
             case stages.Add():
-                plain = np.repeat(np.array([[1], [1], [0]], np.float32), output.shape.channels, axis=1)
-                factors = upload(stage.factors() if stage.factors else plain)
-                return self.bind("combine", "add", elements, source, output, stage.other, factors)
+                return self.add(stage, output, "linear")
             case stages.Multiply():
                 return self.bind("combine", "multiply", vectors, source, output, stage.other)
             case stages.Gather():
@@ -77,23 +71,38 @@ class CommonKernels:
             case stages.LocalConv():
                 kernel, bias = stage.filters()
                 weights, biases = upload(kernel.transpose(0, 1, 2, 4, 5, 3)), upload(bias.transpose(1, 2, 0))
-                return self.bind("local", "local_conv", elements, source, output, stage.window, weights, biases)
+                tasks, length = output.shape.pixels * output.span, source.shape.channels
+                return self._in_teams(
+                    "local", "local_conv", tasks, length, source, output, stage.window, weights, biases
+                )
             case stages.SoftmaxStage():
-                starts = _softmax_starts(stage)
-                bounds = upload(np.array([*starts, output.shape.size], np.int32))
-                runs, temperature = len(starts), float(stage.temperature)
-                return self.bind("normalize", "softmax", runs, source, output, bounds, runs, temperature)
+                bounds = np.array([*_softmax_starts(stage), output.shape.size], np.int32)
+                runs, longest = len(bounds) - 1, int(np.diff(bounds).max())
+                arguments = source, output, upload(bounds), runs, float(stage.temperature)
+                return self._in_teams("normalize", "softmax", runs, longest, *arguments)
             case stages.Normalize():
                 flags = "softmax" in stage.kind, "maxval" in stage.kind
                 return self.bind("normalize", "normalize_channels", self.items(output, 1), source, output, *flags)
         raise TypeError(f"no kernel runs {stage.label}")
 
+    def add(self, stage: stages.Add, output: Tensor, activation: str) -> Launch:
+        """The stage with an activation after it, into `output`."""
+        channels = output.shape.channels
+        factors = np.zeros((3, output.span), np.float32)
+        factors[:, :channels] = stage.factors() if stage.factors else [[1], [1], [0]]
+        factors[1, stage.other.shape.channels :] = 0
+        macros, slope = activation_settings(activation)
+        arguments = stage.source, output, stage.other, self.workspace.context.upload(factors), slope
+        return self.bind("combine", "add", self.items(output, output.span // self.vector), *arguments, macros=macros)
 
-def depthwise_rows(stage: stages.Depthwise) -> Any:
-    """[taps + 1, span]: a row of weights for each tap, then the biases."""
-    kernel, bias = stage.filters()
-    rows = np.vstack([kernel.reshape(len(bias), -1).T, bias])
-    return np.pad(rows, ((0, 0), (0, stage.output.span - len(bias))))
+    def _in_teams(self, file: str, name: str, tasks: int, length: int, *arguments: Any) -> Launch:
+        """A kernel that uses common/team.cl, for tasks of `length` values. Its last argument is the team's size."""
+        launch = self.bind(file, name, tasks, *arguments)
+        group_size = launch.group_size[0]
+        team_size = min(1 << (-(-length // _VALUES_PER_MEMBER) - 1).bit_length(), group_size)
+        launch.kernel.set(1 + len(arguments), team_size)
+        groups = -(-tasks // (group_size // team_size))
+        return Launch(launch.kernel, lambda images: (groups, images), launch.group_size)
 
 
 def _softmax_starts(stage: stages.SoftmaxStage) -> list[int]:

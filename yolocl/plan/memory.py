@@ -6,7 +6,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from yolocl.plan.stages import Concat, Copy, Slice, Stage, Tensor
+from yolocl.plan.stages import Concat, Copy, Depthwise, Slice, Stage, Tensor
 from yolocl.plan.target import Target, round_up
 
 _ALIGNMENT = 128  # elements: whole cache lines on any device
@@ -52,11 +52,12 @@ def allocate(stages: list[Stage], source: Tensor, kept: Collection[Tensor], targ
     """Set every tensor's offset and pitch, and return the elements that one image's arena needs.
 
     The input and `kept` stay valid after a run. A stage's output never shares memory with what the stage before it
-    reads, so a backend may run two neighbouring stages as one.
+    reads, so a backend may run two neighbouring stages as one. So it may three, if the middle one is depthwise.
     """
     uses = [[source], *(stage.reads + stage.writes for stage in stages), [source, *kept]]
     roots = _roots(tensor for used in uses for tensor in used)
     last_use = {roots[tensor][0]: time for time, used in enumerate(uses) for tensor in used}
+    before_depthwise = {time for time, stage in enumerate(stages) if isinstance(stage, Depthwise)}
     arena, placed = _Arena(), set()
     freed_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for time, used in enumerate(uses):
@@ -69,7 +70,8 @@ def allocate(stages: list[Stage], source: Tensor, kept: Collection[Tensor], targ
                 root.pitch = target.pitch(root.span)
                 length = round_up(root.shape.pixels * root.pitch, _ALIGNMENT)
                 root.offset = arena.take(length)
-                freed_at[last_use[root] + 2].append((root.offset, root.offset + length))
+                last = last_use[root]
+                freed_at[last + 2 + (last in before_depthwise)].append((root.offset, root.offset + length))
             tensor.offset, tensor.pitch = root.offset + first, root.pitch
     return arena.size
 

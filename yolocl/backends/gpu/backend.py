@@ -1,12 +1,19 @@
-"""Binds the portable convolution kernels to a stage."""
+"""Chooses the portable kernel for each stage or block of stages, and binds those for dense convolution."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pyopencl as cl
 
+from yolocl.backends.gpu.depthwise import bind_depthwise, bind_excitation
+from yolocl.backends.gpu.grouped import GROUPED, bind_grouped, with_grouped
+from yolocl.backends.gpu.large_pool import bind_large_pool, is_large
+from yolocl.backends.gpu.layer_kernels import LayerKernels
+from yolocl.backends.gpu.separable import bind_separable
 from yolocl.backends.gpu.tiling import (
     TILE_SPEEDS,
     VECTOR,
@@ -20,11 +27,13 @@ from yolocl.backends.gpu.tiling import (
 )
 from yolocl.engine import winograd
 from yolocl.engine.kernel_backend import KernelBackend
+from yolocl.engine.steps import Step
 from yolocl.engine.workspace import TENSOR, WINDOW, Workspace, activation_settings, window_fields
 from yolocl.graph.layers import Shape, Window
 from yolocl.graph.network import Floats
+from yolocl.plan.blocks import ActivatedSum, Block, BlockFinder, Separable, stages_of
 from yolocl.plan.precision import FP16, FP32, Precision
-from yolocl.plan.stages import Conv
+from yolocl.plan.stages import Conv, Depthwise, Reduce, Stage
 from yolocl.plan.target import Target, round_up
 from yolocl.runtime.context import Context
 from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group
@@ -38,6 +47,7 @@ _EPILOGUE = Struct("gpu/conv.cl", "Epilogue")
 class GpuBackend(KernelBackend):
     name = "gpu"
     precisions: ClassVar[tuple[Precision, ...]] = (FP32, FP16)
+    gemm_speedup: ClassVar[float] = 1  # of its dense convolutions, over the portable kernels
 
     def __init__(self, context: Context, precision: Precision) -> None:
         super().__init__(context, precision)
@@ -46,15 +56,18 @@ class GpuBackend(KernelBackend):
         # A CPU that offers half arithmetic mostly emulates it.
         self.half_math = precision == FP16 and device.kind == "gpu" and device.has("cl_khr_fp16")
         self.group_size = min(128 if device.largest_group >= 1024 else 64, device.largest_group)
+        self.specialised = device.kind == "gpu"  # see kernels/gpu/layer.cl
         self._tiles = [
             t for t in TILE_SPEEDS if t.items <= device.largest_group and t.local_bytes <= device.local_memory
         ]
 
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         ranked = rank_tilings(conv, batch, self._tiles, self.context.device)
-        return [tiling.choice for tiling in ranked]
+        return with_grouped(conv, [tiling.choice for tiling in ranked])
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
+        if choice == GROUPED:
+            return self.layer_kernels(workspace).fitted(partial(bind_grouped, conv))
         tiling = GemmTiling.of(choice)
         binder = _Binder(conv, tiling, workspace, self.group_size, self.half_math)
         try:
@@ -62,6 +75,41 @@ class GpuBackend(KernelBackend):
         except GroupTooLarge:  # only the built kernel can tell
             self._tiles = [tile for tile in self._tiles if tile != tiling.tile]
             return self.convolve(conv, self.choices(conv, workspace.batch)[0], workspace)
+
+    def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
+        finder, kernels = BlockFinder(workspace.plan, self.target.vector), self.layer_kernels(workspace)
+        waiting, unfused = list(stages), list[Stage]()
+        while waiting:
+            block = finder.at_start(waiting)
+            if block and (launches := kernels.fitted(partial(self._bind_block, block))):
+                yield from self.unfused_steps(unfused, workspace)
+                yield Step(stages_of(block), launches)
+                waiting, unfused = waiting[len(stages_of(block)) :], []
+            else:
+                unfused.append(waiting.pop(0))
+        yield from self.unfused_steps(unfused, workspace)
+
+    def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
+        """For neighbouring stages that are in no block."""
+        kernels = self.layer_kernels(workspace)
+        for stage in stages:
+            if isinstance(stage, Depthwise):
+                yield Step([stage], kernels.fitted(partial(bind_depthwise, stage)))
+            elif isinstance(stage, Reduce) and is_large(stage, workspace):
+                yield Step([stage], kernels.fitted(partial(bind_large_pool, stage)))
+            else:
+                yield from super().steps([stage], workspace)
+
+    def layer_kernels(self, workspace: Workspace) -> LayerKernels:
+        return LayerKernels(workspace, min(2 * self.group_size, self.device.largest_group), self.specialised)
+
+    def _bind_block(self, block: Block, kernels: LayerKernels) -> list[Launch]:
+        """Nothing, if its stages had better run apart."""
+        if isinstance(block, ActivatedSum):
+            return [self.common(kernels.workspace).add(block.add, block.activation.output, block.activation.activation)]
+        if isinstance(block, Separable):
+            return bind_separable(block, kernels, self.gemm_speedup)
+        return bind_excitation(block, kernels)
 
 
 class _Binder:

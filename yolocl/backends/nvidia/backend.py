@@ -31,6 +31,7 @@ class MmaBackend(GpuBackend):
 
     name = "nvidia-mma"
     precisions = (FP16,)
+    gemm_speedup = 6
     family_type: ClassVar[type[KernelFamily]] = Mma
 
     def __init__(self, context: Context, precision: Precision) -> None:
@@ -64,7 +65,7 @@ class MmaBackend(GpuBackend):
             return None
         return stem.bind(stage, self.choose(stage, workspace.batch)[0], workspace, from_frames=True)
 
-    def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
+    def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
         for persistent, group in groupby(stages, _is_persistent):
             members = list(group)
             if persistent:
@@ -75,10 +76,12 @@ class MmaBackend(GpuBackend):
                 ]
                 yield Step(members, [PersistentLaunch(self._family, run, workspace)])
             else:
-                yield from super().steps(members, workspace)
+                yield from super().unfused_steps(members, workspace)
 
     def separate(self, step: Step, workspace: Workspace) -> Iterable[Step]:
-        return [step] if len(step.stages) == 1 else super().steps(step.stages, workspace)
+        return (
+            super().unfused_steps(step.stages, workspace) if isinstance(step.launches[0], PersistentLaunch) else [step]
+        )
 
 
 class HopperBackend(MmaBackend):

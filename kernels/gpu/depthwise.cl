@@ -1,0 +1,76 @@
+// Depthwise convolution, and the first half of a squeeze-and-excitation block. excite.cl has the second.
+//
+// The block's pool and its first connected layer are both linear. So each group puts the sums of its own pixels and
+// channels through that layer, and leaves only its share of the hidden values, as `shares` [image][group][hidden].
+//
+//   weights  [tap][vector], then the biases      squeeze  [vector of channels][hidden]
+//
+// CONVOLVES  0 to squeeze `in` as it is
+// SQUEEZES   1 to squeeze
+
+#include "common/tensor.cl"
+#include "common/grid.cl"
+#include "common/activations.cl"
+#include "gpu/layer.cl"
+#include "gpu/strips.cl"
+
+typedef struct {
+    Window window;
+    Activation activation;
+    int run, hidden;
+    int unused[4];
+} Layer;
+
+// Writes the run from (y, x), and returns its sum.
+INLINE vec convolve_run(global stored *arena, Tensor in, Tensor out, global const vec *weights, Layer layer,
+                        int y, int x, int vector) {
+    Window window = layer.window;
+    int image = get_global_id(1);
+    int vectors = out.span / VEC;
+    int top = y * window.stride_y - window.top;
+    int left = x * window.stride_x - window.left;
+    vec sums[MAX_RUN];
+    vec total = 0.0f;
+    UNROLLED(r, MAX_RUN) sums[r] = weights[window.height * window.width * vectors + vector];
+    // With the columns unrolled too, the compiler keeps all weights in registers from run to run, and spills.
+    ROLLED(j, window.width) EACH_TAP(i, window.height) {
+        vec w = weights[(i * window.width + j) * vectors + vector];
+        EACH_OF_RUN(r, layer.run) {
+            int row = top + (r * window.stride_y + i * window.dilation);
+            sums[r] += w * load_padded(arena, in, image, row, left + j * window.dilation, VEC * vector);
+        }
+    }
+    EACH_OF_RUN(r, layer.run) if (y + r < out.height) {
+        vec value = apply(layer.activation, sums[r]);
+        store(arena + pixel_at(out, image, y + r, x) + VEC * vector, value);
+        total += value;
+    }
+    return total;
+}
+
+COMMON_KERNEL depthwise(global stored *arena, Tensor in, Tensor out, global const vec *restrict weights,
+                        global const vec *restrict squeeze, global float *shares, Strips strips, Layer given) {
+    const Layer layer = SIZES;
+    Place at = place_in(strips, out);
+    uint runs = at.active ? (out.height + layer.run - 1) / layer.run * out.width : 0;
+    vec total = 0.0f;
+#if CONVOLVES
+    _Pragma("unroll 1") for (uint n = at.first; n < runs; n += at.step)
+        total += convolve_run(arena, in, out, weights, layer, n / out.width * layer.run, n % out.width, at.vector);
+#else
+    for (uint n = at.first; n < runs; n += at.step)
+        total += load(arena + pixel_at(in, get_global_id(1), 0, n) + VEC * at.vector);
+#endif
+#if SQUEEZES
+    local vec shared[GROUP_SIZE], totals[GROUP_SIZE];
+    totals[get_local_id(0)] = column_sum(shared, total, strips.lanes, strips.rows);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    squeeze += at.strip * strips.lanes * layer.hidden;
+    shares += (get_group_id(1) * get_num_groups(0) + get_group_id(0)) * layer.hidden;
+    for (int h = get_local_id(0); h < layer.hidden; h += GROUP_SIZE) {
+        float share = 0.0f;
+        for (uint lane = 0; lane < strips.lanes; lane++) share += dot(totals[lane], squeeze[lane * layer.hidden + h]);
+        shares[h] = share;
+    }
+#endif
+}

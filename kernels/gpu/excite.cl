@@ -1,0 +1,57 @@
+// The second half of a squeeze-and-excitation block. Each group adds up the shares that depthwise.cl left, works out
+// the gates of its own channels, and scales its pixels by them.
+//
+//   weights  the hidden values' biases, then [hidden][vector of channels], then the gates' biases
+
+#include "common/tensor.cl"
+#include "common/grid.cl"
+#include "common/activations.cl"
+#include "gpu/layer.cl"
+#include "gpu/strips.cl"
+
+typedef struct {
+    Activation of_hidden, of_gate;
+    uint hidden;  // vectors, at most GROUP_SIZE
+    int unused[3];
+} Layer;
+
+COMMON_KERNEL excite(global stored *arena, Tensor in, Tensor out, global const vec *restrict weights,
+                     global const vec *restrict shares, int share_count, Strips strips, Layer given) {
+    const Layer layer = SIZES;
+    local vec shared[GROUP_SIZE], results[GROUP_SIZE];
+    Place at = place_in(strips, out);
+    uint item = get_local_id(0);
+    uint image = get_global_id(1);
+    uint vectors = out.span / VEC;
+    uint pixels = at.active ? out.height * out.width : 0;
+
+    uint rows = min(GROUP_SIZE / layer.hidden, 32u);
+    uint count = item < rows * layer.hidden ? share_count * layer.hidden : 0;
+    vec sum = 0.0f;
+    shares += image * share_count * layer.hidden;
+    for (uint i = item; i < count; i += rows * layer.hidden) sum += shares[i];
+    sum = column_sum(shared, sum, layer.hidden, rows);
+    if (item < layer.hidden) results[item] = apply(layer.of_hidden, sum / (in.height * in.width) + weights[item]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    weights += layer.hidden + min(at.vector, vectors - 1);
+    vec bias = weights[VEC * layer.hidden * vectors];
+    sum = 0.0f;
+    for (uint h = at.row; h < layer.hidden; h += strips.rows) {
+        global const vec *w = weights + VEC * h * vectors;
+        vec hidden = results[h];
+        sum += hidden.x * w[0] + hidden.y * w[vectors] + hidden.z * w[2 * vectors] + hidden.w * w[3 * vectors];
+    }
+    sum = column_sum(shared, sum, strips.lanes, min(strips.rows, layer.hidden));
+    if (item < strips.lanes) results[item] = apply(layer.of_gate, sum + bias);
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    vec gate = results[at.lane];
+    for (uint n = at.first; n < pixels; n += 4 * at.step) {
+        vec values[4];  // all loads come first, since none could pass a store
+        UNROLLED(i, 4)
+            values[i] = load(arena + pixel_at(in, image, 0, min(n + i * at.step, pixels - 1)) + VEC * at.vector);
+        UNROLLED(i, 4) if (n + i * at.step < pixels)
+            store(arena + pixel_at(out, image, 0, n + i * at.step) + VEC * at.vector, gate * values[i]);
+    }
+}
