@@ -15,9 +15,8 @@ from tests.support.random_graphs import random_case
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT
 from yolocl.backends.cpu.machine import Machine
-from yolocl.backends.cpu.winograd_variants import VARIANTS, WinogradVariant
+from yolocl.backends.cpu.winograd_variants import VARIANTS
 from yolocl.backends.registry import open_backend
-from yolocl.engine.kernel_backend import Step
 from yolocl.errors import ModelError
 from yolocl.graph import reference
 from yolocl.graph.activations import ACTIVATIONS
@@ -26,7 +25,6 @@ from yolocl.plan.planner import make_plan
 from yolocl.plan.precision import FP16, FP32
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
-from yolocl.tools.roofline import work_of
 from yolocl.tools.verify import relative_error
 
 # Three workers on any device: work divides unevenly, and on two cores one worker's share is always taken by others.
@@ -220,11 +218,3 @@ def test_pocls_threads_are_pinned_unless_they_are_limited():
             print(len({min(mask) for mask in masks if len(mask) == 1}))
     """
     assert run_python(code, POCL_AFFINITY=None).split() == [str(device.compute_units), "0"]
-
-
-def test_the_roofline_counts_the_products_that_are_made(tmp_path):
-    backend = backend_for(MACHINES["avx2"])
-    backend.choose = lambda stage, batch: (VARIANTS.index(WinogradVariant("F3", 3, 1)), 0, 2)
-    network, weights, _ = case_of(tmp_path, conv(32), channels=16, height=13, width=13)
-    step = Step(make_plan(network, weights, network.outputs, backend.target).stages, [])
-    assert work_of(step, backend) == ("F3, shared", 23 * 23 * 16 * 32, 4 * (25 * 16 * 32 + 169 * 48))

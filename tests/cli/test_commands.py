@@ -43,7 +43,16 @@ def test_bench_without_weights_says_so_and_profiles(yolocl):
     status, out, err = yolocl("bench --device cpu --cfg toy.cfg --iterations 1 --profile")
     assert status == 0
     assert "random weights" in err
-    assert all(word in out for word in ("p99", "end to end", "GFLOPS"))
+    assert all(word in out for word in ("p99", "end to end", "GFLOPS", "limit", "GB/s"))
+
+
+def test_a_profile_holds_each_stage_against_the_measured_limits(yolocl):
+    (record,) = yolocl("bench --device cpu --cfg toy.cfg --iterations 1 --profile --json -").records
+    limits = record["limits"]
+    assert min(limits["gflops"], limits["gb_per_s"]) > 0 and limits["tensor_gflops"] is None
+    for stage in record["profile"]:
+        assert stage["limit_ms"] >= limits["launch_ms"]
+        assert stage.keys() == {"stage", "ms", "flops", "gflops", "method", "limit_ms", "bound", "far"}
 
 
 def test_the_figures_of_bench():

@@ -147,7 +147,7 @@ class DeviceEngine(Generic[Builder]):
             steps = self.separate_steps()
             times = device_times(self.workspace, [step.launches for step in steps], _PROFILE_ROUNDS)
         return [
-            StepTime(step.label, ms, self.workspace.batch * sum(stage.flops for stage in step.stages))
+            StepTime(step.label, ms, self.workspace.batch * sum(stage.flops for stage in step.stages), step.stages)
             for step, ms in zip(steps, times, strict=True)
         ]
 

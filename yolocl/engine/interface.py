@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.graph.resize import Placement
 from yolocl.plan.precision import Precision
+from yolocl.plan.stages import Stage
 from yolocl.quantization.scales import Quantization
 from yolocl.runtime.devices import Device
 
@@ -28,6 +29,7 @@ class StepTime(NamedTuple):
     label: str
     ms: float
     flops: int  # of the whole batch, as a direct convolution would need them
+    stages: Sequence[Stage] = ()  # if the engine has a plan
 
 
 class Engine(Protocol):

@@ -97,6 +97,10 @@ def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
     return self_test.self_test(kind(Context(context.device, context.device.handle), FP16))
 
 
+def on_tensor_cores(conv: Conv) -> bool:
+    return conv.source.span == NARROW_SPAN or _is_persistent(conv)
+
+
 def _is_persistent(stage: Stage) -> bool:
     if not isinstance(stage, Conv) or stage.source.span == NARROW_SPAN:
         return False

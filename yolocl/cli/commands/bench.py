@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--iterations", metavar="N", type=options.positive, default=1000, help="batches to time (default: 1000)")
     add("--image", metavar="FILE", type=Path, help="the frame, which is scaled to 1280x720 (default: a sample)")
-    add("--profile", action="store_true", help="also give the time and GFLOPS of each stage")
+    add("--profile", action="store_true", help="also give each stage's time, against the device's limits")
     options.add_model_options(parser, batch_sweep=True)
 
 
@@ -45,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
                 record = options.model_fields(runner) | {"weights": "trained" if files.weights else "random"}
                 record |= _time_model(runner, frame, arguments.iterations, results)
                 if arguments.profile:
-                    record["profile"] = _profile(runner, frame, results)
+                    from yolocl.cli.profile_report import profile_report  # which imports every backend
+
+                    record |= profile_report(runner, frame, results)
                 results.record(record)
     return 0
 
@@ -89,18 +91,3 @@ def _time_calls(call: Callable[[], object], iterations: int, title: str) -> list
         call()
         milliseconds.append((time.perf_counter() - start) * 1000)
     return milliseconds
-
-
-def _profile(runner: Runner, frame: Pixels, results: Results) -> list[dict[str, object]]:
-    steps = measure.profile(runner, frame)
-    total = sum(step.ms for step in steps) or 1.0
-    rates = [step.flops / step.ms / 1e6 if step.ms else 0.0 for step in steps]
-    rows = [
-        (step.label, f"{step.ms:.3f}", f"{step.ms / total:.1%}", f"{rate:.1f}" if rate else "")
-        for step, rate in zip(steps, rates, strict=True)
-    ]
-    results.text("", *table(("stage", "ms", "share", "GFLOPS"), rows, "<>>>", indent="  "))
-    return [
-        {"stage": step.label, "ms": round(step.ms, 4), "flops": step.flops, "gflops": round(rate, 2)}
-        for step, rate in zip(steps, rates, strict=True)
-    ]
