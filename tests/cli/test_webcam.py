@@ -1,4 +1,5 @@
 import itertools
+import re
 import signal
 import sys
 import threading
@@ -20,7 +21,7 @@ from tests.support.videos import (
     write_video,
 )
 from yolocl.backends.reference import ReferenceEngine
-from yolocl.live import loop
+from yolocl.live import capture
 from yolocl.media import containers
 
 WEBCAM = "webcam --weights toy.weights"
@@ -110,7 +111,7 @@ def test_a_mode_is_asked_of_the_camera(yolocl, monkeypatch):
 
 @pytest.mark.parametrize("stall", [False, True])
 def test_a_stream_that_drops_or_stalls_is_reconnected(yolocl, server, monkeypatch, stall):
-    monkeypatch.setattr(loop, "FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(capture, "FIRST_RETRY_SECONDS", 0.01)
     monkeypatch.setattr(containers, "STALL_SECONDS", 1)
     calls, ended = itertools.count(), threading.Event()
 
@@ -124,11 +125,14 @@ def test_a_stream_that_drops_or_stalls_is_reconnected(yolocl, server, monkeypatc
             send_mjpeg(handler, 6000, lambda number: reddish(number)[..., ::-1].copy())
 
     server.routes["/live"] = camera
-    outcome = yolocl(f"{WEBCAM} {server.url}/live --frames 45 --json -")
+    outcome = yolocl(f"{WEBCAM} {server.url}/live --frames 45 --json - --events events")
     ended.set()
     assert [outcome.records[i]["detections"][0]["name"] for i in (0, -1)] == ["red", "blue"]
-    pauses = [line.split()[-2] for line in outcome.err.splitlines() if "trying again" in line]
-    assert (outcome.status, pauses, outcome.err.count("reconnected")) == (0, ["0.01", "0.02", "0.04"], 1)
+    said = re.findall(r"(?m)^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+/live: (down|up)", outcome.err)
+    assert (outcome.status, said, next(calls)) == (0, ["down", "up"], 4)
+    down, up = records_in("events")
+    assert (down["event"], up["event"], up["source"]) == ("camera_down", "camera_up", f"{server.url}/live")
+    assert 0 < down["time"] <= up["time"] - 0.069 < down["capture_time"] < up["capture_time"]  # 0.01, 0.02 and 0.04 s
 
 
 @pytest.mark.parametrize("ending", ["/live?pwd=secret --frames 1", "/gone --frames 1", "/live --frames"])

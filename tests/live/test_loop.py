@@ -11,11 +11,11 @@ from yolocl.live.loop import LiveLoop
 
 
 class SteppedCamera:
-    label, ends = "stepped", True
+    label, ends, skipped = "stepped", True, 0
 
     def __init__(self):
         self._frames = queue.Queue()
-        self.open = self.close = lambda: None
+        self.open = self.close = self.ask_permission = lambda: None
 
     def give(self, *frames):
         for frame in frames:

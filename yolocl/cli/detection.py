@@ -1,4 +1,4 @@
-"""What `detect` and `webcam` share: the options that shape a detection and its drawing."""
+"""What `detect`, `webcam` and `serve` share: the options that shape a detection and its drawing."""
 
 from __future__ import annotations
 
@@ -20,14 +20,18 @@ from yolocl.runtime.choice import requested_device
 _NETWORK_SIZE = (0, 0)  # --tile without a size
 
 
-def add_detection_options(parser: argparse.ArgumentParser, *, automatic_batch: bool = False) -> None:
+def add_detection_options(
+    parser: argparse.ArgumentParser, *, automatic_batch: bool = False, several_models: bool = False
+) -> None:
     group = parser.add_argument_group("detection")
     thresh_help = "the lowest confidence, also by class: 0.3,person=0.5 (default: 0.25)"
     group.add_argument("--thresh", metavar="T", type=thresholds, default=0.25, help=thresh_help)
     nms_help = "the overlap allowed; 0 is off (default: 0.45)"
     group.add_argument("--nms", metavar="T", type=options.fraction, default=0.45, help=nms_help)
     add_box_options(group)
-    options.add_model_options(parser, several_devices=True, automatic_batch=automatic_batch)
+    options.add_model_options(
+        parser, several_devices=True, automatic_batch=automatic_batch, several_models=several_models
+    )
 
 
 def add_box_options(group: argparse._ArgumentGroup) -> None:

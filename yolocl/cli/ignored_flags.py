@@ -34,6 +34,11 @@ def _eval_ignores_out(arguments: Namespace) -> bool:
     return arguments.no_save and not _is_searched(arguments.out, [str(arguments.dataset)])
 
 
+def _webcam_writes_no_file(arguments: Namespace) -> bool:
+    logs = any(target and target != "-" and "://" not in target for target in (arguments.json, arguments.events))
+    return not logs and not any(camera.record for camera in (arguments, *arguments.named.values()))
+
+
 def _is_searched(out: Path, sources: Sequence[str]) -> bool:
     """Whether a folder or glob among the sources may hold --out, which the search then leaves out."""
     holders = (Path(*itertools.takewhile(lambda part: "*" not in part, Path(source).parts)) for source in sources)
@@ -47,17 +52,22 @@ _RULES = (
     _Rule("bench compile info quantize tune verify", "--names --data", "this command names no class"),
     _Rule("export", "--batch", "the ONNX model takes any batch size"),
     _Rule("export", "--calibration", "the ONNX model is in fp32"),
-    _Rule("classify detect eval webcam", "--threads", "the reference leaves its threads to NumPy", _on_the_reference),
-    _Rule("detect webcam", "--nms-kind", "--nms 0 turns NMS off", lambda a: a.nms == 0),
+    _Rule(
+        "classify detect eval serve webcam", "--threads", "the reference leaves its threads to NumPy", _on_the_reference
+    ),
+    _Rule("detect serve webcam", "--nms-kind", "--nms 0 turns NMS off", lambda a: a.nms == 0),
     _Rule("detect", "--out", "--no-save saves nothing", _detect_ignores_out),
     _Rule("detect", "--blur --no-labels --clips --audio", "--no-save saves no copies", lambda a: a.no_save),
+    _Rule("detect", "--events", "only --line and --zone make events", lambda a: not (a.line or a.zone)),
+    _Rule("webcam", "--api-key", "there is no --serve", lambda a: a.serve is None),
+    _Rule("webcam", "--segment", "nothing is recorded or logged to a file", _webcam_writes_no_file),
     _Rule("eval", "--out", "--no-save saves nothing", _eval_ignores_out),
     _Rule("webcam", "--out", "snapshots need the window, which --serve replaces", lambda a: a.serve is not None),
     _Rule(
         "webcam",
         "--batch",
         "without --tile, a batch is one frame of each camera",
-        lambda a: not a.tile and a.batch != max(len(a.cameras), 1),
+        lambda a: not a.tile and a.batch != max(len(a.cameras) + len(a.named), 1),
     ),
     _Rule("compile", "--batch --threads", "a board's circuit does not depend on it", lambda a: a.board),
     _Rule("compile", "--size", "no model is named", lambda a: a.board and not (a.model or a.cfg or a.weights)),

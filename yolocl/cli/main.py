@@ -23,6 +23,7 @@ from yolocl.util.passwords import hide_passwords
 COMMANDS = {
     "detect": "find objects in images and videos, and save annotated copies",
     "webcam": "find objects live, in a window or on a web page",
+    "serve": "answer other programs' requests over HTTP, as DeepStack and CodeProject.AI do",
     "classify": "give the likeliest classes of images, with a classifier",
     "eval": "measure a detector's mAP on labelled images",
     "bench": "time a model",
@@ -98,6 +99,8 @@ def _run_command(words: list[str]) -> int:
     parser.add_argument("--debug", action="store_true", help=_DEBUG_HELP)
     words = getattr(command, "respell", list)(words)  # for a command whose flags have several spellings
     arguments = parser.parse_intermixed_args(words)
+    if hasattr(command, "complete"):  # more flags may come from a file
+        words = [*command.complete(arguments, words), *words]
     warn_of_ignored_flags(name, words, arguments)
     try:
         status: int = command.run(arguments)

@@ -42,6 +42,12 @@ def fraction(text: str) -> float:
     return value
 
 
+def amount(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"must be a number above 0, not {text!r}")
+    return float(text)
+
+
 def width_and_height(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", text)
     if not match:
@@ -49,10 +55,12 @@ def width_and_height(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
+def add_file_options(parser: argparse.ArgumentParser, *, several_models: bool = False) -> None:
     model = parser.add_argument_group("model")
     definition = model.add_mutually_exclusive_group()
-    definition.add_argument("--model", metavar="NAME", help=f"a zoo model (default: {DEFAULT_MODEL})")
+    what = "a zoo model or a .weights file; may be repeated" if several_models else "a zoo model"
+    action = "append" if several_models else "store"
+    definition.add_argument("--model", metavar="NAME", action=action, help=f"{what} (default: {DEFAULT_MODEL})")
     definition.add_argument("--cfg", metavar="FILE", type=Path, help="a Darknet .cfg")
     model.add_argument("--weights", metavar="FILE", type=Path, help="alone, it finds the cfg and names beside it")
     classes = model.add_mutually_exclusive_group()
@@ -67,10 +75,11 @@ def add_model_options(
     batch_sweep: bool = False,
     automatic_batch: bool = False,
     several_devices: bool = False,
+    several_models: bool = False,
     from_source: bool = False,
 ) -> None:
     """`from_source` is for commands that have no use for a bundle or a calibration."""
-    add_file_options(parser)
+    add_file_options(parser, several_models=several_models)
     device = parser.add_argument_group("device")
     choices = "gpu, cpu, fpga, reference, an index from `devices`, or part of a name"
     device.add_argument("--device", metavar="D", help=choices + ("; 0,1 uses both" if several_devices else ""))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from yolocl.cli.tracking import scene_rules
 from yolocl.errors import InputError, YoloclWarning
 from yolocl.formats.model import ModelFiles
 from yolocl.outputs.records import RecordFile
@@ -48,6 +49,7 @@ def resume_record(
         yield None
         return
     settings = _settings(arguments, files, detector, saving) | {flag: flag in paths for flag in ("--json", "--csv")}
+    settings["--events"] = "--events" in paths or None
     settings["--out"] = str(arguments.out.resolve()) if paths and saving.saves_anything else None
     with lock:
         yield ResumeRecord(path, settings, list(paths.values()))
@@ -56,7 +58,7 @@ def resume_record(
 def _settings(
     arguments: argparse.Namespace, files: ModelFiles, detector: Detector, saving: SaveOptions
 ) -> dict[str, object]:
-    runner, options = detector.runner, detector.options
+    runner, options, rules = detector.runner, detector.options, scene_rules(arguments)
     later = {f"--{name.replace('_', '-')}": getattr(arguments, name) or None for name in _LATER_FLAGS}
     return {
         "model": [_checksum(files.cfg), files.weights and _checksum(files.weights)],
@@ -75,6 +77,10 @@ def _settings(
         "--txt": saving.labels,
         "--crops": saving.crops,
         **later,
+        "--line": [(line.name, line.points) for line in rules.lines] or None,
+        "--zone": [(zone.name, zone.points) for zone in rules.zones] or None,
+        "--ignore": [area.points for area in rules.ignored] or None,
+        "--track": rules.track or None,
         "--stride": None if arguments.stride == 1 else arguments.stride,
     }
 

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 
 from yolocl.errors import InputError
-from yolocl.live.feed import CapturedFrame, Feed, LiveResult
-from yolocl.media.images import Pixels
+from yolocl.live.capture import capture
+from yolocl.live.feed import CapturedFrame, Feed, LiveResult, StateChange
 from yolocl.pipeline.detector import Detector
 
-FIRST_RETRY_SECONDS = 0.5
-LONGEST_RETRY_SECONDS = 10.0
-
-_log = logging.getLogger("yolocl")
+_PATIENCE_SECONDS = 0.4  # at the end, for a silent camera or a long batch
 
 
 class LiveLoop:
     """Runs during a `with` block, whose end raises the first error of any thread.
 
-    `on_result` is called for every processed frame, one call at a time and in order. `limit` is for each camera.
+    `on_result` is called for every processed frame, and `on_change` when a camera goes down or comes up again: one call
+    at a time, in each camera's order, and none after the block. `limit` is of frames, for each camera.
     """
 
     def __init__(
@@ -30,32 +28,45 @@ class LiveLoop:
         detector: Detector,
         on_result: Callable[[Feed, LiveResult], None],
         limit: int | None,
+        on_change: Callable[[Feed, StateChange], None] = lambda *_: None,
+        *,
+        keep_trying: bool = False,
     ) -> None:
         self.stopped = threading.Event()
-        self._feeds, self._detector, self._on_result, self._limit = feeds, detector, on_result, limit
+        self._feeds, self._detector, self._limit, self._keep_trying = feeds, detector, limit, keep_trying
+        self._on_result, self._on_change = on_result, on_change
         self._changed = threading.Condition()  # guards the next five
         self._newest: dict[Feed, CapturedFrame] = {}
         self._taken = dict.fromkeys(feeds, 0)
         self._capturing = set(feeds)
         self._batches_taken = self._batches_done = 0
-        self._threads: list[threading.Thread] = []
+        self._reporting, self._ended = threading.Lock(), False
+        self._threads: dict[threading.Thread, bool] = {}  # whether each must be waited for
         self._errors: list[BaseException] = []
 
     def __enter__(self) -> LiveLoop:
-        for _ in range(self._detector.devices):
-            self.start(self._infer)
         for feed in self._feeds:
-            self.start(self._capture, feed)
+            with suppress(*(InputError,) if self._keep_trying else ()):
+                feed.camera.ask_permission()
+        for _ in range(self._detector.devices):
+            self.start(self._infer, awaited=False)
+        for feed in self._feeds:
+            self.start(self._capture, feed, awaited=False)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        for thread in self._threads:
-            thread.join()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for thread, awaited in self._threads.items():
+            thread.join(None if awaited else max(0, deadline - time.monotonic()))
+        held = self._reporting.acquire(timeout=_PATIENCE_SECONDS)  # a full pipe may keep it for ever
+        self._ended = True
+        if held:
+            self._reporting.release()
         if self._errors:
             raise self._errors[0]
 
-    def start(self, work: Callable[..., None], *arguments: object) -> None:
+    def start(self, work: Callable[..., None], *arguments: object, awaited: bool = True) -> None:
         """Runs work that ends soon after `stopped` is set. If it fails, everything stops."""
 
         def guarded() -> None:
@@ -65,8 +76,9 @@ class LiveLoop:
                 self._errors.append(error)
                 self.stop()
 
-        self._threads.append(threading.Thread(target=guarded, daemon=True))
-        self._threads[-1].start()
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        self._threads[thread] = awaited
 
     def stop(self) -> None:
         with self._changed:
@@ -74,50 +86,30 @@ class LiveLoop:
             self._changed.notify_all()
 
     def _capture(self, feed: Feed) -> None:
-        first = None
-        try:
-            for number, pixels in enumerate(self._frames(feed)):
-                now = time.monotonic()
-                first = first or now
+        with closing(capture(feed, self.stopped, keep_trying=self._keep_trying)) as arrivals:
+            for arrival in arrivals:
+                if isinstance(arrival, StateChange):
+                    self._report_change(feed, arrival)
                 with self._changed:
                     if feed not in self._capturing:
                         break
-                    self._newest[feed] = CapturedFrame(pixels, number, now - first, time.time(), now)
-                    self._changed.notify_all()
-        finally:
-            feed.camera.close()
-            feed.connected = False
+                    if isinstance(arrival, CapturedFrame):
+                        self._newest[feed] = arrival
+                        self._changed.notify_all()
         with self._changed:
             self._capturing.discard(feed)
             self._changed.notify_all()
 
-    def _frames(self, feed: Feed) -> Iterator[Pixels]:
-        """A camera that fails at first is an error. One that has worked is tried again for ever."""
-        camera = feed.camera
-        camera.open()
-        pause, worked = FIRST_RETRY_SECONDS, False
-        while True:
-            for pixels in camera.frames(self.stopped.wait):
-                if worked and not feed.connected:
-                    _log.info(f"{camera.label}: reconnected")
-                pause, worked, feed.connected = FIRST_RETRY_SECONDS, True, True
-                yield pixels
-            if camera.ends or self.stopped.is_set():
-                return
-            if not worked:
-                raise InputError(f"{camera.label}: it answers, but gives no pictures")
-            feed.disconnect()
-            camera.close()
-            while True:
-                _log.info(f"{camera.label}: no picture; trying again in {pause:g} s")
-                if self.stopped.wait(pause):
-                    return
-                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
-                try:
-                    camera.open()
-                    break
-                except InputError:
-                    continue
+    def _report_change(self, feed: Feed, change: StateChange) -> None:
+        if change.problem:  # it comes after the results of the camera's last frames
+            with self._changed:
+                self._changed.wait_for(lambda: feed not in self._newest or self.stopped.is_set())
+                taken = self._batches_taken
+                self._changed.wait_for(lambda: self._batches_done >= taken or self.stopped.is_set())
+        with self._reporting:
+            if not self._ended:
+                feed.interrupt()
+                self._on_change(feed, change)
 
     def _infer(self) -> None:
         while taken := self._take_batch():
@@ -125,8 +117,9 @@ class LiveLoop:
             results = self._detector.detect([captured.pixels for captured in newest.values()])
             if not self._await_turn(turn):
                 return
-            for (feed, captured), found in zip(newest.items(), results, strict=True):
-                self._on_result(feed, feed.publish(captured, found))
+            with self._reporting:
+                for (feed, captured), found in () if self._ended else zip(newest.items(), results, strict=True):
+                    self._on_result(feed, feed.publish(captured, found))
             with self._changed:
                 self._batches_done += 1
                 self._changed.notify_all()
@@ -147,6 +140,7 @@ class LiveLoop:
                 if self._taken[feed] == self._limit:
                     self._capturing.discard(feed)
             self._batches_taken += 1
+            self._changed.notify_all()
             return self._batches_taken - 1, newest
 
     def _await_turn(self, turn: int) -> bool:

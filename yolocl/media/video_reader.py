@@ -132,6 +132,11 @@ class VideoReader:
         if not chosen:
             raise InputError(f"{self._label}: it has no frame from {selection.start:g} s on; its last is at {time:g} s")
 
+    @property
+    def is_image_file(self) -> bool:
+        """FFmpeg reads one as a video of one frame."""
+        return bool(self._format == "image2" or self._format.endswith("_pipe"))
+
     def close(self) -> None:
         self._container.close()
 

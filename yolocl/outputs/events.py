@@ -7,7 +7,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -132,11 +133,15 @@ class EventQueue:
 EventSink = EventLog | EventQueue
 
 
-def open_events(target: str) -> EventSink:
-    """Use it in a `with` block."""
-    if "://" in target:
-        return EventQueue(receiver_at(target))
+@contextmanager
+def open_events(target: str) -> Iterator[EventSink]:
     path = Path(target)
-    if target == "-" or path.is_fifo() or path.is_char_device():
-        return EventQueue(Stream(None if target == "-" else path))
-    return EventLog(target)
+    sink: EventSink
+    if "://" in target:
+        sink = EventQueue(receiver_at(target))
+    elif target == "-" or path.is_fifo() or path.is_char_device():
+        sink = EventQueue(Stream(None if target == "-" else path))
+    else:
+        sink = EventLog(target)
+    with sink:
+        yield sink

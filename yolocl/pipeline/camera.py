@@ -46,6 +46,7 @@ def detect_camera(camera: Camera, selection: FrameSelection, detector: Detector)
             arrivals.put(error)
 
     detector.warm_up()
+    camera.ask_permission()
     thread = threading.Thread(target=capture, daemon=True)
     thread.start()
     try:

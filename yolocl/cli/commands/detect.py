@@ -15,17 +15,21 @@ from yolocl.cli.detection import add_detection_options, add_drawing_options, dra
 from yolocl.cli.inputs import Inputs, add_sources_argument
 from yolocl.cli.interrupts import Interrupts
 from yolocl.cli.resuming import resume_record
+from yolocl.cli.tracking import add_tracking_options, check_events_target, scene_rules
 from yolocl.errors import InputError, YoloclError, YoloclWarning
 from yolocl.media.video_reader import EVERY_FRAME, FrameSelection
+from yolocl.outputs.events import EventLog, open_events
 from yolocl.outputs.job import JobOutputs
 from yolocl.outputs.output_folder import OutputFolder
-from yolocl.outputs.records import CsvRows, JsonLines
+from yolocl.outputs.records import CsvRows, JsonLines, RecordFile
 from yolocl.outputs.resume import ResumeRecord
 from yolocl.outputs.saving import SavedPicture, SaveOptions, save_pictures
-from yolocl.pipeline.jobs import detect_sources
 from yolocl.pipeline.options import frame_selection
 from yolocl.pipeline.pictures import End
 from yolocl.pipeline.sources import Source
+from yolocl.pipeline.tracked import watch_sources
+from yolocl.tracking.scene import SceneRules
+from yolocl.tracking.tracker import tracking_libraries
 from yolocl.util.arguments import seconds
 
 _log = logging.getLogger("yolocl")
@@ -41,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--csv", metavar="FILE", help="write a row for each detection; - is stdout")
     add("--resume", action="store_true", help="go on from where the same command stopped")
     add("--quiet", action="store_true", help="print no tables, notes or progress; only warnings and errors")
+    add_tracking_options(parser)
     add_drawing_options(parser)
     add = parser.add_argument_group("video").add_argument
     add("--stride", metavar="N", type=options.positive, default=1, help="take every Nth frame (default: 1)")
@@ -53,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _log.disabled = arguments.quiet
-    selection = _selection(arguments)
+    selection, rules = _selection(arguments), scene_rules(arguments)
     _check_logs(arguments)
     inputs = Inputs(arguments.sources, skip=arguments.out, videos=True)
     sources = inputs.sources
@@ -63,10 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
         warnings.warn(
             "--stride, --start, --end and --audio have no effect: no source is a video", YoloclWarning, stacklevel=1
         )
+    if rules.track:
+        _prepare_tracking(sources)
     files = options.locate_model(arguments)
     with Interrupts() as interrupts, ExitStack() as stack:
-        targets = ((JsonLines, arguments.json), (CsvRows, arguments.csv))
-        logs = [stack.enter_context(closing(kind(target))) for kind, target in targets if target is not None]
+        logs = _open_logs(stack, arguments, rules)
+        sink = stack.enter_context(open_events(arguments.events)) if arguments.events else None
+        logs += [sink] if isinstance(sink, EventLog) else []
         batch = options.job_batch(arguments, sources)
         detector = stack.enter_context(open_detector(files, arguments, batch))
         style = drawing_style(arguments, detector)
@@ -81,11 +89,11 @@ def run(arguments: argparse.Namespace) -> int:
         record = stack.enter_context(resume_record(arguments, sources, files, detector, saving, logs))
         if record and arguments.resume:
             sources = _resume(record, sources, folder)
-        outputs = stack.enter_context(closing(JobOutputs(logs, record, folder, saving, selection)))
-        text = not arguments.quiet and "-" not in (arguments.json, arguments.csv)
+        outputs = stack.enter_context(closing(JobOutputs(logs, record, folder, saving, selection, sink)))
+        text = not arguments.quiet and "-" not in (arguments.json, arguments.csv, arguments.events)
         report = stack.enter_context(closing(DetectReport(arguments.out, len(sources), text=text)))
         events = stack.enter_context(
-            closing(save_pictures(detect_sources(sources, detector, selection), folder, saving))
+            closing(save_pictures(watch_sources(sources, detector, selection, rules), folder, saving))
         )
         _write_all(events, outputs, report, inputs, interrupts)
     return inputs.exit_status
@@ -102,8 +110,24 @@ def _check_logs(arguments: argparse.Namespace) -> None:
     """Before anything is downloaded or compiled."""
     if arguments.json and arguments.csv and Path(arguments.json).resolve() == Path(arguments.csv).resolve():
         raise argparse.ArgumentError(None, "--json and --csv cannot go to the same place")
+    check_events_target(arguments)
     CsvRows.check(arguments.csv)
     JsonLines.check(arguments.json)
+
+
+def _open_logs(stack: ExitStack, arguments: argparse.Namespace, rules: SceneRules) -> list[RecordFile]:
+    logs: list[RecordFile] = []
+    if arguments.json is not None:
+        logs.append(stack.enter_context(JsonLines(arguments.json)))
+    if arguments.csv is not None:
+        logs.append(stack.enter_context(CsvRows(arguments.csv, tracking=rules.track)))
+    return logs
+
+
+def _prepare_tracking(sources: Sequence[Source]) -> None:
+    tracking_libraries()  # if they are missing, that is said before anything is replaced
+    if not any(source.is_video for source in sources):
+        warnings.warn("no source is a video, and nothing is followed from image to image", YoloclWarning, stacklevel=1)
 
 
 def _output_folder(path: Path, sources: Sequence[Source], saving: SaveOptions) -> OutputFolder:

@@ -1,34 +1,44 @@
-"""`yolocl webcam`: live detection, in a window or on a web page."""
+"""`yolocl webcam`: live detection and counting, in a window, on a web page or unattended."""
 
 from __future__ import annotations
 
 import argparse
-import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from yolocl.cli import options
-from yolocl.cli.detection import add_detection_options, open_detector
+from yolocl.cli.detection import (
+    add_detection_options,
+    add_drawing_options,
+    detect_options,
+    drawing_style,
+    open_detector,
+)
 from yolocl.cli.interrupts import Interrupts
-from yolocl.cli.messages import note, report_error
-from yolocl.cli.results import Results
-from yolocl.errors import YoloclError
-from yolocl.live.feed import Feed, LiveResult
+from yolocl.cli.listening import LOOPBACK, add_key_option, api_key, port
+from yolocl.cli.live_windows import show_windows, speed
+from yolocl.cli.messages import note
+from yolocl.cli.results import print_text
+from yolocl.cli.site import apply_site
+from yolocl.cli.tracking import add_tracking_options, check_events_target, scene_rules
+from yolocl.errors import InputError, YoloclError
+from yolocl.live.feed import Feed
+from yolocl.live.journal import Journal
 from yolocl.live.loop import LiveLoop
-from yolocl.live.recorder import record
+from yolocl.live.recorder import Recorder
+from yolocl.live.segments import Segments
 from yolocl.media import video_writer
 from yolocl.media.cameras import Camera, Mode
-from yolocl.media.drawing import with_status_bar
-from yolocl.media.window import Windows, why_no_window
-from yolocl.outputs.replacing import new_file
-from yolocl.server.live_page import serving
-from yolocl.util.files import write_whole
-from yolocl.util.numbers import rounded
+from yolocl.media.window import why_no_window
+from yolocl.outputs.events import open_events
+from yolocl.outputs.records import JsonLines
+from yolocl.pipeline.detector import Detector
+from yolocl.pipeline.options import box_settings
+from yolocl.pipeline.tracked import widened
+from yolocl.tracking.scene import Scene
 
 _DEFAULT_PORT = 8080
-_ESCAPE = "\x1b"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,102 +46,150 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("cameras", metavar="CAMERA", nargs="*", help="an index, device, RTSP or HTTP URL, or video file (default: 0)")
     serve_help = f"show a web page in place of a window (default: port {_DEFAULT_PORT})"
     add("--serve", metavar="PORT", type=_port, nargs="?", const=_DEFAULT_PORT, help=serve_help)
-    add("--host", metavar="ADDRESS", help="where --serve listens; 0.0.0.0 lets anyone watch (default: 127.0.0.1)")
+    add("--host", metavar="ADDRESS", help=f"where --serve listens; 0.0.0.0 is everywhere (default: {LOOPBACK})")
+    add_key_option(parser)
     add("--record", metavar="FILE", type=_video_path, help="record the annotated picture, as .mp4, .mkv or .avi")
     add("--frames", metavar="N", type=options.positive, help="stop after N processed frames of each camera")
     add("--out", metavar="DIR", type=Path, default=Path("predictions"), help="for snapshots (default: predictions)")
+    add = parser.add_argument_group("unattended").add_argument
+    add("--config", metavar="FILE", type=Path, help="a TOML file of named cameras and of flags; implies --keep-trying")
+    add("--keep-trying", action="store_true", help="also try again a camera that is dead at the start")
+    add("--max-fps", metavar="N", type=_rate, help="process at most so many frames a second of each camera")
+    add("--segment", metavar="MINUTES", type=options.amount, help="start new recordings and logs at this interval")
     add = parser.add_argument_group("camera").add_argument
     add("--resolution", metavar="WxH", type=_resolution, help="the size to ask the camera for")
     add("--fps", metavar="N", type=_rate, help="the rate to ask the camera for")
-    add("--mjpg", action="store_true", help="ask for MJPG, which USB cameras need for large, fast pictures")
+    add("--mjpg", action="store_true", help="on Linux, ask for MJPG, which USB cameras need for large, fast pictures")
+    add_tracking_options(parser)
+    add_drawing_options(parser)
     add_detection_options(parser)
+    parser.set_defaults(named={})
+
+
+def complete(arguments: argparse.Namespace, words: Sequence[str]) -> list[str]:
+    return apply_site(add_arguments, arguments, words) if arguments.config else []
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.host is not None and (arguments.serve is None or not arguments.host):
         raise argparse.ArgumentError(None, "--host needs an address, and --serve")
-    mode = Mode(arguments.resolution, arguments.fps, arguments.mjpg)
-    feeds = [Feed(Camera(address, mode)) for address in arguments.cameras or ["0"]]
+    check_events_target(arguments)
+    keep_trying = bool(arguments.keep_trying or arguments.config)
+    cameras = _cameras(arguments, keep_trying)
+    feeds, segments = list(cameras), Segments(arguments.segment)
     in_window = arguments.serve is None and _can_show_window(arguments)
-    with ExitStack() as stack:
-        stack.enter_context(Interrupts())
+    with Interrupts(), ExitStack() as stack:
+        log = stack.enter_context(JsonLines(arguments.json)) if arguments.json is not None else None
+        events = stack.enter_context(open_events(arguments.events)) if arguments.events else None
+        journal = Journal(log, events, segments)
         if arguments.serve is not None:
-            page = stack.enter_context(serving(feeds, arguments.host or "127.0.0.1", arguments.serve))
-            note(f"watch at {page}")
+            note(f"watch at {stack.enter_context(_live_page(feeds, journal, arguments))}")
         batch = max(arguments.batch, len(feeds))
-        detector = stack.enter_context(open_detector(options.locate_model(arguments), arguments, batch))
-        results = stack.enter_context(Results(arguments.json, from_a_camera=True))
+        detector = _set_scenes(
+            cameras, stack.enter_context(open_detector(options.locate_model(arguments), arguments, batch))
+        )
         detector.warm_up()
-
-        def log(feed: Feed, result: LiveResult) -> None:
-            if arguments.json:
-                captured = result.captured
-                fields = replace(
-                    result.found, source=feed.camera.label, frame=captured.number, time=captured.time
-                ).to_dict()
-                results.record(
-                    fields | {"capture_time": rounded(captured.unix_time, 3), "delay_ms": rounded(result.delay_ms, 3)}
-                )
-
-        with LiveLoop(feeds, detector, log, arguments.frames) as loop:
-            for feed in feeds if arguments.record else ():
-                loop.start(record, feed, new_file(arguments.record), loop.stopped)
+        recorders = [
+            stack.enter_context(closing(Recorder(feed, own.record, segments)))
+            for feed, own in cameras.items()
+            if own.record
+        ]
+        stack.enter_context(_summary(feeds, on_stdout="-" not in (arguments.json, arguments.events)))
+        with LiveLoop(
+            feeds, detector, journal.add_result, arguments.frames, journal.add_change, keep_trying=keep_trying
+        ) as loop:
+            for recorder in recorders:
+                loop.start(recorder.run, loop.stopped)
             if in_window:
-                _show_windows(feeds, loop, arguments.out)
+                show_windows(feeds, loop, arguments.out)
             while not loop.stopped.wait(0.2):  # on Windows, an endless wait would not hear Ctrl-C
                 pass
-        results.text(*(f"{feed.camera.label}: {feed.processed} frames, {_speed(feed.result)}" for feed in feeds))
     return 0
+
+
+def _cameras(arguments: argparse.Namespace, keep_trying: bool) -> dict[Feed, argparse.Namespace]:
+    """Each with the arguments that hold for it."""
+
+    def camera(address: str, own: argparse.Namespace) -> Camera:
+        scene_rules(own)
+        return Camera(address, Mode(own.resolution, own.fps, own.mjpg), max_fps=own.max_fps, may_be_absent=keep_trying)
+
+    if arguments.config and not (arguments.named or arguments.cameras):
+        raise InputError(f'{arguments.config}: cameras: there is none; add [cameras.door], and source = "rtsp://..."')
+    cameras = {}
+    for name, own in arguments.named.items():
+        try:
+            cameras[Feed(camera(own.source, own), name)] = own
+        except InputError as error:
+            raise InputError(f"{arguments.config}: cameras.{name}.source: {error}") from error
+        except argparse.ArgumentError as error:
+            raise InputError(f"{arguments.config}: cameras.{name}.{str(error).removeprefix('--')}") from error
+    addresses = arguments.cameras or ([] if cameras else ["0"])
+    return cameras | {Feed(camera(address, arguments)): arguments for address in addresses}
+
+
+def _set_scenes(cameras: dict[Feed, argparse.Namespace], detector: Detector) -> Detector:
+    """Gives the detector that finds what any of them needs."""
+    wanted, track = [], False
+    for feed, own in cameras.items():
+        try:
+            wanted.append(box_settings(detector.runner, detect_options(detector.runner, own)))
+        except InputError as error:  # the shared arguments have been checked
+            raise InputError(f"{own.config}: cameras.{feed.name}.{str(error).removeprefix('--')}") from error
+        rules = scene_rules(own)
+        feed.scene, feed.style, track = Scene(rules, wanted[-1]), drawing_style(own, detector), track or rules.track
+    return widened(detector, wanted, track=track)
+
+
+@contextmanager
+def _live_page(feeds: Sequence[Feed], journal: Journal, arguments: argparse.Namespace) -> Iterator[str]:
+    from yolocl.server.hosting import hosting
+    from yolocl.server.live_page import LivePage
+
+    page = LivePage(feeds, journal, api_key(arguments))
+    with hosting(page.app, arguments.host or LOOPBACK, arguments.serve, "--serve") as address:
+        yield address
+
+
+@contextmanager
+def _summary(feeds: Sequence[Feed], *, on_stdout: bool) -> Iterator[None]:
+    """Also after a signal or an error, since totals cannot be had again."""
+    try:
+        yield
+    finally:
+        for feed in feeds if any(feed.processed for feed in feeds) else ():
+            totals = feed.scene_state.summary
+            if on_stdout:
+                print_text(
+                    f"{feed.name}: {feed.processed} frames, {speed(feed.result)}", *(f"  {line}" for line in totals)
+                )
+            for line in () if on_stdout else totals:
+                note(f"{feed.name}: {line}")
 
 
 def _can_show_window(arguments: argparse.Namespace) -> bool:
     reason = why_no_window()
     if reason is None:
         return True
-    if not (arguments.json or arguments.record or arguments.frames):
+    if not (
+        arguments.json
+        or arguments.events
+        or arguments.record
+        or arguments.frames
+        or arguments.config
+        or arguments.line
+        or arguments.zone
+    ):
         raise YoloclError(f"{reason}; add --serve to watch in a browser, or --json or --record to run without a window")
     note(f"{reason}, so there is no window; add --serve to watch in a browser")
     return False
 
 
-def _show_windows(feeds: Sequence[Feed], loop: LiveLoop, snapshots: Path) -> None:
-    shown: dict[Feed, tuple[LiveResult, bool]] = {}
-    with closing(Windows()) as windows:
-        while not loop.stopped.is_set():
-            for number, feed in enumerate(feeds, 1):
-                result, connected = feed.result, feed.connected
-                if result and (feed not in shown or shown[feed][0] is not result or shown[feed][1] != connected):
-                    shown[feed] = result, connected
-                    status = f"{_speed(result) if connected else 'no picture'}     q: quit   s: snapshot"
-                    title = f"yolocl{f' {number}' if len(feeds) > 1 else ''}: {feed.camera.label}"
-                    windows.show(title, with_status_bar(result.picture(), status))
-            if not shown:
-                loop.stopped.wait(0.01)
-            elif (key := windows.key(5)) in ("q", _ESCAPE):
-                loop.stop()
-            elif key == "s":
-                for result, _ in shown.values():
-                    _save_snapshot(result, snapshots)
-
-
-def _save_snapshot(result: LiveResult, folder: Path) -> None:
-    path = folder / time.strftime("snapshot-%Y%m%d-%H%M%S.jpg", time.localtime(result.captured.unix_time))
-    try:
-        path = new_file(path)
-        write_whole(path, result.jpeg())
-        note(f"saved {path}")
-    except OSError as error:  # no reason to end a recording
-        report_error(f"cannot save {path}: {error.strerror}; give another --out")
-
-
-def _speed(result: LiveResult | None) -> str:
-    return f"{result.fps:.1f} FPS, delay {result.delay_ms:.0f} ms" if result else "no picture"
-
-
 def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"must be a port from 0 to 65535, not {text!r}; put cameras before --serve")
-    return int(text)
+    try:
+        return port(text)
+    except argparse.ArgumentTypeError as error:
+        raise argparse.ArgumentTypeError(f"{error}; put cameras before --serve") from error
 
 
 def _video_path(text: str) -> Path:

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from tests.support.conformance import REPOSITORY
-from yolocl.server.live_page import is_own_host
+from yolocl.server.guard import is_own_host
 
 
 @pytest.mark.parametrize(
