@@ -1,10 +1,13 @@
 import json
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import cv2
 import pytest
 
+from yolocl.cli import options
+from yolocl.outputs import replacing
 from yolocl.util.paths import data_folder
 
 TOY = "--weights toy.weights"
@@ -39,7 +42,7 @@ def test_table_json_and_plot(yolocl):
     assert record["total"] == {"precision": 1, "recall": 0.666667, "tp": 2, "fp": 0, "fn": 1}
     assert [(row["name"], row["ap"]) for row in record["classes"]] == [("red", 1), ("blue", 0.5)]
     assert cv2.imread("predictions/precision-recall.png").std() > 5
-    assert yolocl(f"eval . {TOY} --json -").records == [record]  # the plot has not joined the data set
+    assert yolocl(f"eval . {TOY} --no-save --json -").records == [record]  # the plot has not joined the data set
 
 
 @pytest.mark.parametrize(("flags", "expected"), [("--iou 0.7", 0.5), ("--points 11", 17 / 22), ("--thresh 1", 0.75)])
@@ -52,27 +55,39 @@ def test_a_data_file_names_the_classes(yolocl):
     Path("my.data").write_text("valid=list\nnames=my.names")
     Path("list").write_text("red.png")
     Path("my.names").write_text("rouge\nbleu")
-    out = yolocl(f"eval my.data --cfg toy.cfg {TOY}").out
+    out = yolocl(f"eval my.data --cfg toy.cfg {TOY} --no-save").out
     assert "rouge" in out
-    assert "50.00% over all 2 classes, as in Darknet, and 100.00% over the 1 with objects" in out
+    assert "is 100.00% over the 1 with objects, and 50.00% over all 2 classes, as in Darknet" in out
 
 
 def test_a_bad_image_is_left_out(yolocl):
     Path("blue.jpg").write_text("not an image")
-    outcome = yolocl(f"eval . {TOY} --json - --batch 2")
+    outcome = yolocl(f"eval . {TOY} --no-save --json - --batch 2")
     assert (outcome.status, outcome.records[0]["images"], outcome.records[0]["total"]["tp"]) == (1, 1, 1)
     assert "error: blue.jpg" in outcome.err
 
 
 def test_the_cost_of_fp16(yolocl):
-    outcome = yolocl(f"eval . {TOY} --device cpu --precision fp16 --json out.json")
+    outcome = yolocl(f"eval . {TOY} --device cpu --precision fp16 --no-save --json out.json")
     assert "In fp32 it is 75.00%: fp16 changes it by +0.00 points" in outcome.out
     assert json.loads(Path("out.json").read_text())["map_fp32"] == 0.75
 
 
+def test_the_run_in_fp32_takes_its_own_backend(yolocl, monkeypatch):
+    asked, load = [], options.load_runner
+
+    def load_on_the_reference(files, arguments):
+        asked.append((arguments.precision, arguments.backend))
+        return load(files, Namespace(**vars(arguments) | {"precision": "fp32", "backend": None}))
+
+    monkeypatch.setattr(options, "load_runner", load_on_the_reference)
+    assert yolocl(f"eval . {TOY} --precision fp16 --backend nvidia --no-save").status == 0
+    assert asked == [("fp16", "nvidia"), ("fp32", None)]
+
+
 def test_coco(yolocl):
     write_coco()
-    [record] = yolocl(f"eval set.json {TOY} --json -").records
+    [record] = yolocl(f"eval set.json {TOY} --no-save --json -").records
     assert [row["ap"] for row in record["classes"]] == [1, 0.3]  # 0.625 passes three of the ten IoUs
     assert (record["map"], record["coco"]["ap50"], record["coco"]["ap_large"]) == (0.65, 1, None)
     assert record["total"]["tp"] == 2
@@ -81,7 +96,9 @@ def test_coco(yolocl):
 def test_coco_categories_of_other_names_go_by_id(yolocl):
     write_coco(("seven", "three"), "notes/set.json")
     assert "give the images' folder as --images" in yolocl(f"eval notes/set.json {TOY}").err
-    assert yolocl(f"eval notes/set.json {TOY} --images . --json -").records[0]["total"]["tp"] == 0
+    outcome = yolocl(f"eval notes/set.json {TOY} --images . --no-save --json -")
+    assert outcome.records[0]["total"]["tp"] == 0
+    assert "in order of id: 'three' with 'red', 'seven' with 'blue'" in outcome.err
 
 
 def test_coco_needs_its_extra(yolocl, monkeypatch):
@@ -118,5 +135,32 @@ def test_the_cost_of_int8(yolocl):
     Path("one.jpg").write_bytes((data_folder("samples") / "codes.jpg").read_bytes())
     Path("one.txt").write_text("0 .145 .72 .18 .3\n1 .828 .783 .217 .182")
     assert yolocl("quantize one.jpg --model codes --out ranges.json").status == 0
-    outcome = yolocl("eval one.jpg --model codes --precision int8 --calibration ranges.json --json -")
+    outcome = yolocl("eval one.jpg --model codes --precision int8 --calibration ranges.json --no-save --json -")
     assert [(record["precision"], record["map"], record["map_fp32"]) for record in outcome.records] == [("int8", 1, 1)]
+
+
+@pytest.mark.parametrize(("size", "hint"), [((160, 80), "resized"), ((40, 80), "EXIF")])
+def test_coco_sizes_must_be_the_images(yolocl, size, hint):
+    write_coco()
+    content = json.loads(Path("set.json").read_text())
+    content["images"][0] |= {"width": size[0], "height": size[1]}
+    Path("set.json").write_text(json.dumps(content))
+    outcome = yolocl(f"eval set.json {TOY} --no-save --json -")
+    assert (outcome.status, outcome.records[0]["images"], hint in outcome.err) == (1, 1, True)
+    assert "red.png is 80x40, but its annotations are for {}x{}".format(*size) in outcome.err
+
+
+def test_a_data_yaml_names_the_classes(yolocl):
+    Path("toy.names").unlink()
+    Path("data.yaml").write_text("val: .\nnames: [rouge, bleu]")
+    [record] = yolocl(f"eval data.yaml {TOY} --no-save --json - --thresh bleu=1").records
+    assert [(row["name"], row["ap"], row["tp"]) for row in record["classes"]] == [("rouge", 1, 1), ("bleu", 0.5, 0)]
+
+
+def test_only_a_report_is_replaced(yolocl):
+    Path("report.html").write_text("<!doctype html>mine")
+    Path("report-2.html").write_bytes(b'<!doctype html>\n<meta name="generator" content="yolocl eval">')
+    assert "the report is saved as report-2.html" in yolocl(f"eval red.png {TOY} --out .").err
+    assert Path("report.html").read_text() == "<!doctype html>mine"
+    assert "Confusion matrix" in Path("report-2.html").read_text(encoding="utf-8")
+    assert replacing.may_replace(Path("report-2.html"), replacing.REPORT)

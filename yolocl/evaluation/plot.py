@@ -1,4 +1,4 @@
-"""The precision-recall plot."""
+"""The plots: precision against recall, and F1 against the threshold."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from yolocl.evaluation.f1 import F1Curve
+from yolocl.evaluation.scores import Scores
 from yolocl.media.drawing import class_colour
 from yolocl.media.images import Pixels, decode_image
 from yolocl.media.lettering import font_for
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.text import Text
 
 _MOST_NAMED = 19  # as many as there are colours
+_MOST_GREY, _MOST_STEPS = 80, 200  # these bound the size of an SVG
 _LONGEST_NAME, _LONGEST_TITLE = 24, 80
 
 
@@ -28,6 +31,12 @@ class Line(NamedTuple):
     ap: float
     recall: NDArray[np.float64]
     precision: NDArray[np.float64]  # which holds up to that recall
+    f1: F1Curve | None = None
+
+
+def class_lines(scores: Scores, names: Sequence[str]) -> list[Line]:
+    classes = ((i, scores.classes[i]) for i in scores.labelled)
+    return [Line(i, names[i], one.ap, *one.curve, one.f1) for i, one in classes]
 
 
 def plot_precision_recall(title: str, lines: Sequence[Line]) -> Pixels:
@@ -36,31 +45,76 @@ def plot_precision_recall(title: str, lines: Sequence[Line]) -> Pixels:
         return decode_image(encode_plot(axes, "png", dpi=120), "the plot", 3)
 
 
-def draw_precision_recall(axes: Axes, title: str, lines: Sequence[Line]) -> None:
+def svg_plots(lines: Sequence[Line], overall: F1Curve) -> tuple[bytes, bytes]:
+    """Precision and recall, and F1. A class has the same colour in both."""
+    with new_axes(4.6, 4.6) as first, new_axes(4.6, 4.6) as second:
+        draw_precision_recall(first, "", lines, viewer_has_fonts=True)
+        _draw_f1(second, lines, overall)
+        bare = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        return encode_plot(first, "svg", metadata=bare), encode_plot(second, "svg", metadata=bare)
+
+
+def draw_precision_recall(axes: Axes, title: str, lines: Sequence[Line], *, viewer_has_fonts: bool = False) -> None:
     """Of many classes, the weakest get colours and names, and the rest are grey."""
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.01))
-    _write(axes.title, title[:_LONGEST_TITLE], stand_in="precision and recall")
-    ranked = sorted(lines, key=lambda line: -line.ap)
-    unnamed, named = ranked[:-_MOST_NAMED], ranked[-_MOST_NAMED:]
+    _write(axes.title, _one_line(title, _LONGEST_TITLE), stand_in="precision and recall")
+    unnamed, named = _ranked(lines)
     grey = [_draw_curve(axes, line, "0.8") for line in unnamed]
-    curves = [_draw_curve(axes, line, f"#{bytes(class_colour(row)[::-1]).hex()}") for row, line in enumerate(named)]
-    curves += grey[:1]
-    labels = [f"{len(unnamed)} more, no worse"] * len(curves)
-    legend = axes.legend(curves, labels, title="AP", alignment="left", loc="upper left", bbox_to_anchor=(1.02, 1))
-    for label, line in zip(legend.get_texts(), named, strict=False):
-        _write(label, f"{line.ap:.1%}  {line.name[:_LONGEST_NAME]}", stand_in=f"{line.ap:.1%}  class {line.class_id}")
+    curves = [_draw_curve(axes, line, _colour(row)) for row, line in enumerate(named)] + grey[:1]
+    legend = _legend(axes, "AP", curves, f"{len(lines) - len(named)} more, no worse")
+    for label, line in zip(legend, named, strict=False):
+        text = f"{line.ap:.1%}  {_one_line(line.name, _LONGEST_NAME)}"
+        if viewer_has_fonts:
+            label.set_text(text)
+        else:
+            _write(label, text, stand_in=f"{line.ap:.1%}  class {line.class_id}")
+
+
+def _draw_f1(axes: Axes, lines: Sequence[Line], overall: F1Curve) -> None:
+    axes.set(xlabel="confidence threshold", ylabel="F1", xlim=(0, 1.01), ylim=(0, 1.01))
+    unnamed, named = ([(line.name, line.f1) for line in part if line.f1] for part in _ranked(lines))
+    for _, f1 in unnamed:
+        axes.plot(f1.thresh, f1.f1, color="0.8")
+    curves = []
+    for row, (_, f1) in enumerate(named := [*named, ("all classes", overall)]):
+        colour, width = ("black", 2.5) if f1 is overall else (_colour(row), 1.5)
+        curves += axes.plot(f1.thresh, f1.f1, color=colour, linewidth=width)
+        if f1.best_thresh is not None and f1.best_f1:
+            axes.plot(f1.best_thresh, f1.best_f1, "o", color=colour, clip_on=False)
+    for label, (name, f1) in zip(_legend(axes, "best F1", curves, "all"), named, strict=True):
+        label.set_text(f"{f1.best_f1:.1%}  {_one_line(name, _LONGEST_NAME)}")
+
+
+def _ranked(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
+    """An even sample of the grey ones, and the named ones."""
+    ranked = sorted(lines, key=lambda line: -line.ap)
+    return ranked[: -_MOST_NAMED : 1 + len(ranked) // (_MOST_GREY + 1)], ranked[-_MOST_NAMED:]
+
+
+def _legend(axes: Axes, title: str, curves: Sequence[Line2D], text: str) -> list[Text]:
+    """Its texts are set afterwards, since a legend leaves out a label that starts with an underscore."""
+    labels = [text] * len(curves)
+    return axes.legend(curves, labels, title=title, alignment="left", loc="upper left", bbox_to_anchor=(1.02, 1)).texts
+
+
+def _colour(row: int) -> str:
+    return f"#{bytes(class_colour(row)[::-1]).hex()}"
 
 
 def _draw_curve(axes: Axes, line: Line, colour: str) -> Line2D:
-    recall = np.concatenate([[0], line.recall]).repeat(2)[1:]
-    return axes.plot(recall, np.append(line.precision.repeat(2), 0), color=colour)[0]
+    kept = np.unique(np.linspace(0, len(line.recall) - 1, min(len(line.recall), _MOST_STEPS)).round().astype(int))
+    recall = np.concatenate([[0], line.recall[kept]]).repeat(2)[1:]
+    return axes.plot(recall, np.append(line.precision[kept].repeat(2), 0), color=colour)[0]
+
+
+def _one_line(text: str, longest: int) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text[:longest])
 
 
 def _write(label: Text, text: str, stand_in: str) -> None:
     """`stand_in` is for a text that no font can draw."""
     from matplotlib import font_manager
 
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
     font = font_for("".join(letter for letter in text if not letter.isascii()))
     label.set_text(text if font else stand_in)
     if font and font.file:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from yolocl.errors import InputError
 from yolocl.evaluation.datasets import Sample
+from yolocl.evaluation.f1 import F1Curve, f1_curve
 from yolocl.evaluation.matching import Matches, match
 from yolocl.results.detections import Detections
 
 MAX_POINTS = 100_001
 
 Prediction = tuple[Sample, Detections]
+
+_ROW = np.dtype([("class_id", np.int32), ("confidence", np.float32), ("correct", np.bool_), ("excused", np.bool_)])
 
 
 class Counts(NamedTuple):
@@ -59,8 +62,10 @@ class Curve(NamedTuple):
 @dataclass(frozen=True)
 class ClassScore:
     ap: float
+    thresh: float  # of `counts`
     counts: Counts
     curve: Curve
+    f1: F1Curve
 
 
 @dataclass(frozen=True)
@@ -68,41 +73,81 @@ class Scores:
     map: float  # over all classes, even those without truths
     classes: list[ClassScore]  # by class id
     counts: Counts  # of all classes together
+    f1: F1Curve  # likewise, with one threshold for all
     images: int
     detections: int  # at any confidence, less those of difficult objects
+
+    @property
+    def labelled(self) -> list[int]:
+        return [class_id for class_id, one in enumerate(self.classes) if one.counts.truths]
+
+    @property
+    def map_labelled(self) -> float:
+        aps = [self.classes[class_id].ap for class_id in self.labelled]
+        return sum(aps) / max(len(aps), 1)
+
+
+class Scorer:
+    """Keeps ten bytes of each detection. `thresh`, for all classes or for each, affects only the counts.
+
+    `floor` is the threshold at which the detections were taken.
+    """
+
+    def __init__(self, classes: int, iou_thresh: float, thresh: float | Sequence[float], floor: float = 0.0) -> None:
+        self._given = np.broadcast_to(np.array(thresh, np.float64), classes)
+        self.thresholds = self._given.astype(np.float32)
+        self._iou_thresh, self._floor = iou_thresh, floor
+        self._rows, self._images = bytearray(), 0
+        self._truths, self._iou_sums = np.zeros(classes, np.int64), np.zeros(classes)
+
+    def add(self, sample: Sample, found: Detections) -> Matches:
+        matches = match(found, sample.truths, sample.difficult, self._iou_thresh)
+        rows = np.empty(len(found), _ROW)
+        rows["class_id"], rows["confidence"] = found.class_id, found.confidence
+        rows["correct"], rows["excused"] = matches.correct, matches.excused
+        self._rows += rows.tobytes()
+        self._images += 1
+        hits = matches.correct & (found.confidence > self.thresholds[found.class_id])
+        np.add.at(self._truths, sample.truths.class_id, 1)
+        np.add.at(self._iou_sums, found.class_id[hits], matches.iou[hits])
+        return matches
+
+    def scores(self, points: int = 0) -> Scores:
+        """`points` recall levels are averaged, or with 0 the whole curve."""
+        if points == 1 or not 0 <= points <= MAX_POINTS:
+            raise InputError(f"points must be 0, for the area under the curve, or from 2 to {MAX_POINTS}, not {points}")
+        if not self._images:
+            raise InputError("no image of the data set could be used")
+        rows = np.frombuffer(self._rows, _ROW)
+        ends = np.bincount(rows["class_id"], minlength=len(self._truths)).cumsum()
+        runs = np.split(np.argsort(rows["class_id"], kind="stable"), ends[:-1])
+        classes = [self._class_score(class_id, rows[run], points) for class_id, run in enumerate(runs)]
+        total = Counts._make(map(sum, zip(*(one.counts for one in classes), strict=True)))
+        mean, detections = sum(one.ap for one in classes) / len(classes), int((~rows["excused"]).sum())
+        return Scores(mean, classes, total, self._f1(rows, total.truths), self._images, detections)
+
+    def _class_score(self, class_id: int, rows: NDArray[np.void], points: int) -> ClassScore:
+        """As in Darknet, the detection of a difficult object is excused from the AP but not from the counts."""
+        rows, truths = rows[np.argsort(-rows["confidence"], kind="stable")], int(self._truths[class_id])
+        curve = _curve(rows["correct"][~rows["excused"]], truths)
+        counted = rows["correct"][rows["confidence"] > self.thresholds[class_id]]
+        tp = int(counted.sum())
+        counts = Counts(tp, len(counted) - tp, truths - tp, float(self._iou_sums[class_id]))
+        ap = _average_precision(curve, points)
+        return ClassScore(ap, float(self._given[class_id]), counts, curve, self._f1(rows, truths))
+
+    def _f1(self, rows: NDArray[np.void], truths: int) -> F1Curve:
+        confidence = rows["confidence"]
+        return f1_curve(np.sort(confidence), np.sort(confidence[rows["correct"]]), truths, self._floor)
 
 
 def score(
     predictions: Iterable[Prediction], classes: int, iou_thresh: float = 0.5, points: int = 0, thresh: float = 0.25
 ) -> Scores:
-    """`points` recall levels are averaged, or with 0 the whole curve. `thresh` affects only the counts."""
-    if points == 1 or not 0 <= points <= MAX_POINTS:
-        raise InputError(f"points must be 0, for the area under the curve, or from 2 to {MAX_POINTS}, not {points}")
-    images: list[Matches] = []
-    truths = np.zeros(classes, np.int64)
+    scorer = Scorer(classes, iou_thresh, thresh)
     for sample, found in predictions:
-        images.append(match(found, sample.truths, sample.difficult, iou_thresh))
-        truths += np.bincount(sample.truths.class_id, minlength=classes)
-    if not images:
-        raise InputError("no image of the data set could be used")
-    rows = Matches(*map(np.concatenate, zip(*images, strict=True)))
-    order = np.lexsort((-rows.confidence, rows.class_id))
-    runs = np.split(order, np.searchsorted(rows.class_id[order], np.arange(1, classes)))
-    scores = []
-    for run, count in zip(runs, truths.tolist(), strict=True):
-        own = Matches._make(column[run] for column in rows)
-        curve = _curve(own.correct[~own.excused], count)
-        scores.append(ClassScore(_average_precision(curve, points), _count(own, count, thresh), curve))
-    mean = sum(one.ap for one in scores) / classes
-    return Scores(mean, scores, _count(rows, int(truths.sum()), thresh), len(images), int((~rows.excused).sum()))
-
-
-def _count(rows: Matches, truths: int, thresh: float) -> Counts:
-    """As in Darknet, the detection of a difficult object is excused from the AP but not from this."""
-    confident = rows.confidence > thresh
-    hits = confident & rows.correct
-    tp = int(hits.sum())
-    return Counts(tp, int(confident.sum()) - tp, truths - tp, float(rows.iou[hits].sum()))
+        scorer.add(sample, found)
+    return scorer.scores(points)
 
 
 def _curve(correct: NDArray[np.bool_], truths: int) -> Curve:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def run(job: DarknetJob) -> None:
                 sample.source.relative.name.partition(".")[0],
                 found[survivors(found, head, DARKNET_VALID.nms, in_pixels=True)],
             )
-            for sample, found in predict(runner, progress, job.console.fail, DARKNET_VALID._replace(nms=0))
+            for sample, found in predict(runner, progress, job.console.fail, replace(DARKNET_VALID, nms=0))
         )
         contents = {paths[0]: _coco(images)} if form == "coco" else _voc(images, paths)
     for path, content in contents.items():
