@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.conformance import REPOSITORY
 from yolocl.cli.commands import info
 from yolocl.cli.main import COMMANDS
 from yolocl.util.paths import data_folder
@@ -91,3 +92,12 @@ def test_a_closed_pipe_ends_quietly():
 def test_a_notebooks_plot_backend_is_not_needed(start, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "one that only the notebook has")
     assert start("info --cfg toy.cfg --board DE5-Net --plot designs.svg").wait(60) == 0
+
+
+def test_the_quick_exit_leaves_another_program_its_own_status_and_handlers():
+    code = (
+        "import atexit, sys, yolocl.__main__ as program; atexit.register(print, 'tidied');"
+        "sys.argv[1:] = ['info', '--model', 'codes']; program.run(); sys.exit(7)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (7, "tidied")

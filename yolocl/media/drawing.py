@@ -75,8 +75,9 @@ def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN, o
     height, width = canvas.shape[:2]
     scale = math.sqrt(min(width * height, 2 * math.prod(style.tile)) if style.tile else width * height)
     line, label_height = max(1, round(scale / 300)), max(16, round(scale / 30))
-    corners = np.fmin(np.fmax(found.xyxy, 0), [width, height, width, height]).round().astype(np.int32)
-    boxes = corners.tolist()
+    # Plain Python, since many of NumPy's calls let go of the lock. In this order, max and min turn NaN into 0.
+    sides = width, height, width, height
+    boxes = [[round(min(max(0, x), side)) for x, side in zip(box, sides, strict=True)] for box in found.xyxy.tolist()]
     rows = list(zip(boxes, found.class_id.tolist(), found.names, found.confidence.tolist(), strict=True))
     for box in boxes if style.blur else ():
         _blur(canvas, box)
@@ -86,9 +87,11 @@ def draw_on(canvas: Pixels, found: LabelledBoxes, style: DrawingStyle = PLAIN, o
         for track_id, (_, class_id, _, _) in zip(track_ids, rows, strict=True):
             if trail := overlay.trails.get(track_id):
                 draw_path(canvas, trail, class_colour(class_id), line)
-    rings = _outlines(corners, line)
-    for class_id in reversed(dict.fromkeys(found.class_id.tolist())):  # that of the most confident on top
-        opencv().polylines(canvas, rings[found.class_id == class_id].reshape(-1, 4, 2), True, class_colour(class_id))
+    outlines: dict[int, list[NDArray[np.int32]]] = {}
+    for box, class_id, _, _ in rows:
+        outlines.setdefault(class_id, []).append(_outline(box, line))
+    for class_id, paths in reversed(outlines.items()):  # that of the most confident on top
+        opencv().polylines(canvas, paths, False, class_colour(class_id))
     taken: list[_Area] = draw_captions(canvas, overlay, label_height) if overlay else []
     labelled = rows[: _MOST_LABELS * style.labels]  # the most confident choose first
     for (box, class_id, name, confidence), track_id in zip(labelled, track_ids, strict=False):
@@ -116,13 +119,14 @@ def _blur(canvas: Pixels, box: list[int]) -> None:
         inside[:] = cv2.resize(cv2.resize(inside, cells, interpolation=cv2.INTER_AREA), (right - left, bottom - top))
 
 
-def _outlines(boxes: NDArray[np.int32], line: int) -> NDArray[np.int32]:
-    """[box, ring, corner, x and y]: nested rectangles, so that a class is one call."""
-    first = boxes[:, np.newaxis, :2]
-    last = np.maximum(boxes[:, np.newaxis, 2:] - 1, first)
-    insets = np.minimum(np.arange(line, dtype=np.int32)[:, np.newaxis], (last - first) // 2)
-    rings = np.concatenate([first + insets, last - insets], axis=2)
-    return rings.take([0, 1, 2, 1, 2, 3, 0, 3], axis=2).reshape(len(boxes), line, 4, 2)
+def _outline(box: list[int], line: int) -> NDArray[np.int32]:
+    """A path of one pixel's width that spirals inwards. OpenCV's thick lines would have round corners."""
+    left, top, right, bottom = box
+    right, bottom, path = max(left, right - 1), max(top, bottom - 1), []
+    for inset in range(line):
+        x, y = min(inset, (right - left) // 2), min(inset, (bottom - top) // 2)
+        path += [left + x, top + y, right - x, top + y, right - x, bottom - y, left + x, bottom - y, left + x, top + y]
+    return np.array(path, np.int32).reshape(-1, 2)
 
 
 @functools.lru_cache(maxsize=512)

@@ -102,7 +102,7 @@ class VideoReader:
         stream.codec_context.thread_count = min(usable_cores(), _MOST_LIVE_THREADS if live else _MOST_THREADS)
         self._format = self._container.format.name.partition(",")[0]
         self._timed = not self._container.format.flags & pyav().format.Flags.no_timestamps.value
-        self.rate = self._rate()
+        self._time_base, self.rate = stream.time_base, self._rate()
         duration = self._container.duration if self._timed else None
         self._duration = duration / 1e6 if duration and duration > 0 else None
         self.total: int | None = stream.frames or (round(self._duration * self.rate) if self._duration else None)
@@ -156,7 +156,7 @@ class VideoReader:
     def _stated_time(self, frame: Any) -> float:
         """NaN if there is none. AVI stamps frames in the order in which they are stored, not shown."""
         stamp = frame.dts if self._format == "avi" else frame.pts
-        return float(stamp * self._stream.time_base) if self._timed and stamp is not None else math.nan
+        return _seconds(stamp, self._time_base) if self._timed and stamp is not None else math.nan
 
     @property
     def _countable(self) -> bool:
@@ -169,7 +169,7 @@ class VideoReader:
         try:
             for packet in self._container.demux():
                 if packet.dts is not None:
-                    self._latest = max(self._latest, float((packet.dts + (packet.duration or 0)) * packet.time_base))
+                    self._latest = max(self._latest, _seconds(packet.dts + (packet.duration or 0), packet.time_base))
                 if packet.size and packet.stream_index == self._stream.index:
                     yield packet
         except pyav().FFmpegError:
@@ -206,6 +206,10 @@ class VideoReader:
             return is_cut_short(self._location)
         # A second's grace, since the last frame may be stated to last long.
         return self._format in _STATING_LENGTH and self._duration is not None and self._latest < self._duration - 1
+
+
+def _seconds(stamp: int, time_base: Fraction) -> float:
+    return stamp * time_base.numerator / time_base.denominator  # ten times as fast as a product of fractions
 
 
 def _orientation(frame: Any) -> Orientation:

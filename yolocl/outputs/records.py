@@ -21,6 +21,8 @@ from yolocl.util.progress import print_line
 
 Self = TypeVar("Self")
 
+_JSON = json.JSONEncoder(allow_nan=False, check_circular=False)
+
 
 class RecordFile(ABC):
     """Making one checks the target and keeps other runs from it. `open` is what replaces an earlier file."""
@@ -98,7 +100,7 @@ class JsonLines(RecordFile):
     flag, kind = "--json", replacing.RESULTS
 
     def _encode(self, record: Mapping[str, Any]) -> bytes:
-        return json.dumps(record, allow_nan=False).encode() + b"\n"
+        return _JSON.encode(record).encode() + b"\n"
 
     def _write(self, data: bytes) -> None:
         if self.log:

@@ -59,7 +59,7 @@ def save_pictures(
         return
     cores = usable_cores()
     # A thread also waits for the disk, so there are more of them than cores.
-    with closing(OrderedMap(partial(_save, folder, options), _named(events, folder), 3 * cores, cores)) as saved:
+    with closing(OrderedMap(partial(_save, folder, options), _named(events, folder), cores + 4, cores)) as saved:
         for event in saved:
             if isinstance(event, SavedPicture):
                 saved.ahead = pictures_ahead(event.picture.pixels)

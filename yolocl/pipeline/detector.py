@@ -23,6 +23,7 @@ from yolocl.results.detections import Detections
 from yolocl.util.resources import usable_cores
 
 _LONG_LIST = 8  # batches, from which on threads repay their start
+_CORES_TO_FILL_A_BUS = 8
 
 
 class Detector:
@@ -45,10 +46,8 @@ class Detector:
 
     @property
     def batches_in_flight(self) -> int:
-        """One runs while another goes through NMS. Filling a card's bus takes up to eight, each copied by one core."""
-        on_a_card = min(max(4, usable_cores() // 2), 8)
-        devices = (runner.backend.device for runner in self._calls)
-        return sum(on_a_card if device and not device.shares_host_memory else 2 for device in devices)
+        """One runs while another goes through NMS. A card with memory of its own needs two more, for uploading."""
+        return sum(4 if _is_a_card(runner) else 2 for runner in self._calls)
 
     def detect(self, images: Sequence[ImageLike]) -> list[Detections]:
         """Any number of images, in the caller's thread."""
@@ -92,6 +91,8 @@ class Detector:
             ):  # there is decoding or scaling to share
                 placed = stages.enter_context(closing(OrderedMap(self._place, images, usable_cores(), usable_cores())))
             batches, in_flight = in_batches(placed, self.runner.batch, lasting=True), self.batches_in_flight
+            if _is_a_card(self.runner):  # each batch is copied by one core
+                in_flight = max(in_flight, min(usable_cores() // 2, _CORES_TO_FILL_A_BUS))
             for results in stages.enter_context(closing(OrderedMap(run, batches, in_flight, in_flight + 1))):
                 yield from results
 
@@ -121,3 +122,7 @@ class Detector:
         finally:
             with self._lock:
                 self._calls[runner] -= 1
+
+
+def _is_a_card(runner: Runner) -> bool:
+    return runner.backend.device is not None and not runner.backend.device.shares_host_memory

@@ -2,8 +2,8 @@
 
     read and demux -> decode, on every core -> gather a batch -> upload, run and NMS, several batches at once
 
-Python's lock allows about 2,000 pictures a second only if little is done under it for each one. So all that touches
-pixels is a library call that lets go of it, and all that can be done for a whole batch at once is.
+Python's lock allows thousands of pictures a second only if it is held briefly, and seldom changes hands. So all that
+touches pixels is one library call that lets go of it, and all that can be done for a whole batch at once is.
 """
 
 from __future__ import annotations
@@ -57,9 +57,9 @@ def classify_sources(
 
 
 def pictures_ahead(pixels: Pixels) -> int:
-    """How many pictures like this one a stage may hold: enough to keep every core busy, unless they are very large."""
+    """How many pictures like this one a stage may hold. More than keep the cores busy only fall out of the caches."""
     cores = usable_cores()
-    return max(2, min(4 * cores, cores * _BYTES_FOR_EACH_CORE // pixels.nbytes))
+    return max(2, min(max(8, 2 * cores), cores * _BYTES_FOR_EACH_CORE // pixels.nbytes))
 
 
 def _run(
@@ -70,7 +70,8 @@ def _run(
     in_flight: int,
 ) -> Generator[tuple[Picture, Found] | End, None, None]:
     reads, cores = _reads(sources, selection, runner.image_channels()), usable_cores()
-    decoded = OrderedMap(lambda read: read(), reads, cores, ahead=cores)
+    decoders = cores - cores // 8  # the later stages need cores too
+    decoded = OrderedMap(lambda read: read(), reads, decoders, ahead=cores)
     results = OrderedMap(partial(_run_batch, model), _batches(decoded, runner.batch), in_flight, ahead=in_flight + 1)
     try:
         for batch in results:
