@@ -90,3 +90,9 @@ def test_an_awkward_name_gives_way_to_its_number(name, word):
     images = 10 * [prediction([(0, *box), (1, *box)], [(0.3, 0, *box), (0.9, 1, *box)])]
     scores = score([*images, prediction([], [(0.5, 1, *box)])], 2)
     assert advise(scores, ["other", name]) == ("0.15", f"0.15,{word}=0.7")
+
+
+def test_nms_kind_is_ignored_without_nms(yolocl):
+    Path("red.txt").write_text("0 .5 .5 .5 .5")
+    err = yolocl("eval red.png --weights toy.weights --no-save --nms 0 --nms-kind diounms").err
+    assert "--nms-kind has no effect" in err

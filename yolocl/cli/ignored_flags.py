@@ -26,7 +26,7 @@ def _on_the_reference(arguments: Namespace) -> bool:
 
 
 def _detect_ignores_out(arguments: Namespace) -> bool:
-    writes = not arguments.no_save or arguments.txt or arguments.crops or arguments.resume
+    writes = not arguments.no_save or arguments.txt or arguments.crops or (arguments.resume and not arguments.dataset)
     return not writes and not _is_searched(arguments.out, arguments.sources)
 
 
@@ -55,7 +55,8 @@ _RULES = (
     _Rule(
         "classify detect eval serve webcam", "--threads", "the reference leaves its threads to NumPy", _on_the_reference
     ),
-    _Rule("detect serve webcam", "--nms-kind", "--nms 0 turns NMS off", lambda a: a.nms == 0),
+    _Rule("detect", "--format", "it is that of a --dataset", lambda a: not a.dataset),
+    _Rule("detect eval serve webcam", "--nms-kind", "--nms 0 turns NMS off", lambda a: a.nms == 0),
     _Rule("detect", "--out", "--no-save saves nothing", _detect_ignores_out),
     _Rule("detect", "--blur --no-labels --clips --audio", "--no-save saves no copies", lambda a: a.no_save),
     _Rule("detect", "--events", "only --line and --zone make events", lambda a: not (a.line or a.zone)),

@@ -35,11 +35,12 @@ def resume_record(
     """It lies with the results, so that both survive the machine. None if a run has no need of one."""
     paths = {log.flag: log.path.resolve() for log in logs if log.path and log.can_go_back}
     long_run = len(sources) > 1 or sources[0].is_video
-    if not arguments.resume and not (long_run and (paths or saving.saves_anything)):
+    if not arguments.resume and not (long_run and (paths or saving.saves_anything or arguments.dataset)):
         yield None
         return
     first = next(iter(paths.values()), None)
-    path = first.with_name(f".{first.name}.resume") if first else arguments.out / ".resume"
+    folder = arguments.dataset if arguments.dataset and not saving.saves_anything else arguments.out
+    path = first.with_name(f".{first.name}.resume") if first else folder / ".resume"
     lock = ExitStack() if first else lock_for_writing(path)  # a log's own lock covers the record beside it
     if lock is None:
         if arguments.resume:
@@ -76,6 +77,8 @@ def _settings(
         "--no-save": not saving.copies,
         "--txt": saving.labels,
         "--crops": saving.crops,
+        "--dataset": arguments.dataset and str(arguments.dataset.resolve()),
+        "--format": arguments.dataset and arguments.format,
         **later,
         "--line": [(line.name, line.points) for line in rules.lines] or None,
         "--zone": [(zone.name, zone.points) for zone in rules.zones] or None,

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path, PurePath
 
 from yolocl.cli import options
+from yolocl.cli.dataset import add_dataset_options, check_dataset_options, open_dataset, outside_dataset
 from yolocl.cli.detect_report import DetectReport
 from yolocl.cli.detection import add_detection_options, add_drawing_options, drawing_style, open_detector
 from yolocl.cli.inputs import Inputs, add_sources_argument
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--csv", metavar="FILE", help="write a row for each detection; - is stdout")
     add("--resume", action="store_true", help="go on from where the same command stopped")
     add("--quiet", action="store_true", help="print no tables, notes or progress; only warnings and errors")
+    add_dataset_options(parser)
     add_tracking_options(parser)
     add_drawing_options(parser)
     add = parser.add_argument_group("video").add_argument
@@ -60,8 +62,9 @@ def run(arguments: argparse.Namespace) -> int:
     _log.disabled = arguments.quiet
     selection, rules = _selection(arguments), scene_rules(arguments)
     _check_logs(arguments)
+    check_dataset_options(arguments)
     inputs = Inputs(arguments.sources, skip=arguments.out, videos=True)
-    sources = inputs.sources
+    sources = outside_dataset(inputs.sources, arguments)
     if not sources:
         return inputs.exit_status
     if (selection != EVERY_FRAME or arguments.audio) and not any(source.is_video for source in sources):
@@ -86,15 +89,17 @@ def run(arguments: argparse.Namespace) -> int:
             if saving.saves_anything
             else None
         )
+        dataset = stack.enter_context(open_dataset(arguments, detector.runner.names))
         record = stack.enter_context(resume_record(arguments, sources, files, detector, saving, logs))
         if record and arguments.resume:
             sources = _resume(record, sources, folder)
         outputs = stack.enter_context(closing(JobOutputs(logs, record, folder, saving, selection, sink)))
         text = not arguments.quiet and "-" not in (arguments.json, arguments.csv, arguments.events)
         report = stack.enter_context(closing(DetectReport(arguments.out, len(sources), text=text)))
-        events = stack.enter_context(
-            closing(save_pictures(watch_sources(sources, detector, selection, rules), folder, saving))
-        )
+        found = watch_sources(sources, detector, selection, rules)
+        if dataset:
+            found = stack.enter_context(dataset.adding(found))
+        events = stack.enter_context(closing(save_pictures(found, folder, saving)))
         _write_all(events, outputs, report, inputs, interrupts)
     return inputs.exit_status
 
