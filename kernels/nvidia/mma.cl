@@ -1,9 +1,10 @@
-// A persistent kernel for a run of convolutions, on the tensor cores of sm_80 and later. Several groups share a
+// A persistent kernel for a run of convolutions, on the tensor cores of sm_75 and later. Several groups share a
 // multiprocessor, so that one's waits and epilogue overlap another's GEMM.
 //
 // Each of the four warps has its own pixels, and loads them straight into registers, one step ahead: a thread takes
 // chunks q and q + 4 of its pixels, with q = lane % 4. Weights are shared, and pass through two buffers of local
 // memory. They are stored as [filter tile][step][8 filters][half of the step][lane], in the order of mma's operands.
+// Turing cannot copy them in the background, so there they wait in registers for a step, as the pixels do.
 //
 // SHAPES  EACH(number, blocks of 16 pixels, filters) for each shape of a warp's sums that is in use
 // WIDEST  the most filters of any of them
@@ -21,9 +22,23 @@ typedef struct {
     uint ticket, arrived;
 } SharedMemory;
 
-INLINE void fetch_weights(local uint4 *to, global const uint4 *from, int filters) {
-    UNROLLED(i, 8) if (i < filters / 16)
+INLINE void fetch_weights(local uint4 *to, uint4 *held, global const uint4 *from, int filters) {
+    UNROLLED(i, 8) if (i < filters / 16) {
+#if TURING
+        held[i] = from[i * GROUP_SIZE + get_local_id(0)];
+#else
         copy_async(to + i * GROUP_SIZE + get_local_id(0), from + i * GROUP_SIZE + get_local_id(0));
+#endif
+    }
+}
+
+// After this and a barrier, the fetched weights are in `to`.
+INLINE void await_weights(local uint4 *to, const uint4 *held, int filters) {
+#if TURING
+    UNROLLED(i, 8) if (i < filters / 16) to[i * GROUP_SIZE + get_local_id(0)] = held[i];
+#else
+    await_copies();
+#endif
 }
 
 // The lanes share the work on chunks: `chunks` holds those of four steps, of which this is number `ahead`.
@@ -57,9 +72,9 @@ INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, globa
     float sums[16 * MAX_FRAGMENTS];
     float bias_factor = job->split == 0;
     uint2 windows[4];
-    uint4 now[8], next[8];
+    uint4 now[8], next[8], held[8];
 
-    fetch_weights(shared->weights[job->first_step % 2], weights + job->first_step * filters * 8, filters);
+    fetch_weights(shared->weights[job->first_step % 2], held, weights + job->first_step * filters * 8, filters);
     UNROLLED(f, MAX_FRAGMENTS) if (f < count)
         start_fragment(sums + 16 * f, bias_factor * bias[f % across * 8], bias_factor * bias[f % across * 8 + 1]);
     UNROLLED(i, 4) if (i < 2 * blocks)
@@ -76,10 +91,12 @@ INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, globa
             chunks = locate_chunk(s, 8 * (step + 2) + lane);
             ahead = 0;
         }
-        await_copies();
-        barrier(CLK_LOCAL_MEM_FENCE);
+        await_weights(shared->weights[step % 2], held, filters);
+        // A copy must wait until its buffer is free. A load comes first, or it would be moved past the products.
+        if (!TURING) barrier(CLK_LOCAL_MEM_FENCE);
         if (step + 1 < last)
-            fetch_weights(shared->weights[(step + 1) % 2], weights + (step + 1) * filters * 8, filters);
+            fetch_weights(shared->weights[(step + 1) % 2], held, weights + (step + 1) * filters * 8, filters);
+        if (TURING) barrier(CLK_LOCAL_MEM_FENCE);
         UNROLLED(part, 2) UNROLLED(j, 16) if (j < filters / 8) {
             uint4 w = shared->weights[step % 2][(2 * j + part) * 32 + lane];
             UNROLLED(k, 2) UNROLLED(b, 2) if (b < blocks) {

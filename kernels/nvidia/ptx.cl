@@ -1,8 +1,9 @@
-// The PTX instructions that the sm_80 kernels use, each behind a function that also has a plain OpenCL version.
+// The PTX instructions that the mma kernels use, each behind a function that also has a plain OpenCL version.
 // The plain versions are slow. They let any device test the kernels' index arithmetic, in groups of GROUP_SIZE whose
 // work-items all take the same path.
 //
 // EMULATED  1 for the plain versions
+// TURING    1 for sm_75, which has a shallower mma, no cp.async and fewer instructions on pairs of halves
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -14,10 +15,17 @@ typedef int Warp;
 
 // d += a * b, with the fragments of mma.m16n8k16. `upper` and `lower` are from rows lane / 4 and lane / 4 + 8.
 INLINE void mma(Warp warp, float *d, uint2 upper, uint2 lower, uint2 b) {
+#if TURING
+    UNROLLED(k, 2)  // the first register of each holds depths 0 to 7, and the second 8 to 15
+        asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+                     : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                     : "r"(k ? upper.y : upper.x), "r"(k ? lower.y : lower.x), "r"(k ? b.y : b.x));
+#else
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
                  " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
                  : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
                  : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(b.x), "r"(b.y));
+#endif
 }
 
 INLINE uint shfl(Warp warp, uint value, uint lane) {
@@ -27,7 +35,12 @@ INLINE uint shfl(Warp warp, uint value, uint lane) {
 
 INLINE uint pack_halves(float low, float high) {
     uint pair;
+#if TURING
+    asm("{ .reg .b16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h}; }"
+        : "=r"(pair) : "f"(low), "f"(high));
+#else
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#endif
     return pair;
 }
 
@@ -36,11 +49,6 @@ INLINE float2 unpack_halves(uint pair) {
     asm("{ .reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }"
         : "=f"(low), "=f"(high) : "r"(pair));
     return (float2)(low, high);
-}
-
-INLINE uint max_halves(uint a, uint b) {
-    asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-    return a;
 }
 
 INLINE float fast_exp2(float x) {
@@ -102,11 +110,6 @@ INLINE uint pack_halves(float low, float high) {
 
 INLINE float2 unpack_halves(uint pair) { return vload_half2(0, (half *)&pair); }
 
-INLINE uint max_halves(uint a, uint b) {
-    float2 larger = fmax(unpack_halves(a), unpack_halves(b));
-    return pack_halves(larger.x, larger.y);
-}
-
 // Lane 4 * r + q holds depths 2q, 2q + 1, 2q + 8 and 2q + 9 of a's rows r and r + 8 and of b's column r.
 // It gets columns 2q and 2q + 1 of d's rows r and r + 8.
 INLINE void mma(Warp warp, float *d, uint2 upper, uint2 lower, uint2 b) {
@@ -150,3 +153,13 @@ INLINE uint inc_relaxed(global uint *word, uint last) {
 #define inc_acq_rel inc_relaxed
 
 #endif
+
+INLINE uint max_halves(uint a, uint b) {
+#if EMULATED || TURING
+    float2 larger = fmax(unpack_halves(a), unpack_halves(b));
+    return pack_halves(larger.x, larger.y);
+#else
+    asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#endif
+}

@@ -1,4 +1,4 @@
-// A network's first convolution, which reads an image of four channels, on the tensor cores of sm_80 and later.
+// A network's first convolution, which reads an image of four channels, on the tensor cores of sm_75 and later.
 // It is bound by memory, so a group reads its patch of the image once, and keeps the weights in registers.
 //
 // A group makes TILE_ROWS x 32 pixels, and a warp 2 x 16 at a time, so that each thread holds a 2x2 block to pool.

@@ -60,7 +60,13 @@ def test_common_kernels(simulate, function, backend):
 
 
 @pytest.mark.parametrize(
-    "call", [("emulated_stem",), ("emulated_tile", 64, 64, "whole"), ("emulated_tile", 128, 32, "split")], ids=str
+    "call",
+    [
+        ("emulated_stem",),
+        ("emulated_tile", 64, 64, "whole", "turing"),
+        ("emulated_tile", 128, 32, "split"),
+    ],
+    ids=str,
 )
 def test_tensor_core_kernels(simulate, call):
     """Their work-groups hand results to each other through counters, which Oclgrind would take for races."""

@@ -19,12 +19,32 @@ def context():
     return Context(replace(device, kind="gpu"), device.handle)
 
 
-@pytest.mark.parametrize(("capability", "name"), [(75, "gpu"), (86, "nvidia-mma"), (90, "nvidia"), (120, "nvidia-mma")])
+@pytest.mark.parametrize(
+    ("capability", "name"),
+    [(70, "gpu"), (75, "nvidia-turing"), (86, "nvidia-mma"), (90, "nvidia"), (120, "nvidia-mma")],
+)
 def test_tensor_cores_are_chosen_for_half_precision(context, monkeypatch, capability, name):
     monkeypatch.setattr(Device, "compute_capability", capability)
     monkeypatch.setattr(self_test, "self_test", lambda backend: None)
     assert registry.open_backend(context, None, FP16).name == name
     assert registry.open_backend(context, None, FP32).name == "gpu"
+
+
+@pytest.mark.parametrize(
+    ("card", "name"),
+    [("Tesla T4", "nvidia-turing"), ("NVIDIA GeForce GTX 1660 Ti", "gpu"), ("NVIDIA T400", "gpu")],
+)
+def test_only_turing_cards_with_tensor_cores_use_them_by_default(card, name, monkeypatch):
+    monkeypatch.setattr(Device, "compute_capability", 75)
+    monkeypatch.setattr(self_test, "self_test", lambda backend: None)
+    device = replace(device_for("gpu"), name=card, kind="gpu")
+    assert registry.open_backend(Context(device, device.handle), None, FP16).name == name
+
+
+def test_turings_kernels_can_be_asked_for_on_a_later_card(context, monkeypatch):
+    monkeypatch.setattr(Device, "compute_capability", 90)
+    monkeypatch.setattr(self_test, "self_test", lambda backend: None)
+    assert registry.open_backend(context, "nvidia-turing", FP16).name == "nvidia-turing"
 
 
 def test_a_failed_self_test_gives_the_portable_kernels_and_a_warning(context, monkeypatch):

@@ -4,18 +4,18 @@ import pytest
 
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
-from yolocl.backends.nvidia.backend import MmaBackend
+from yolocl.backends.nvidia.backend import MmaBackend, TuringBackend
 from yolocl.backends.nvidia.stage_table import TensorCoreTiling
 from yolocl.plan.precision import FP16
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 
-NVIDIA_BACKENDS = ["nvidia", "nvidia-mma"]
+NVIDIA_BACKENDS = ["nvidia", "nvidia-mma", "nvidia-turing"]
 SHORTCUT = "[shortcut] from=-2 activation=linear"
 
 
 def half_backend(name):
-    if name in NVIDIA_BACKENDS and device_for(name).compute_capability < 80:
+    if name in NVIDIA_BACKENDS and device_for(name).compute_capability < 75:
         pytest.skip("there is no NVIDIA GPU with tensor cores")
     return backend_named(name, "fp16")
 
@@ -36,16 +36,16 @@ def force_tile(backend, tile, split):
     return used
 
 
-def emulated_backend():
+def emulated_backend(kind=MmaBackend):
     (device,) = list_devices()
-    return MmaBackend(context_for(device), FP16)
+    return kind(context_for(device), FP16)
 
 
-def emulated_tile(folder, pixels, filters, split):
+def emulated_tile(folder, pixels, filters, split, family="ampere"):
     """Two images and then one, which also takes the schedule through both of its turns."""
     layers = conv(8, 3, "mish") + SHORTCUT.replace("-2", "0") + conv(40, 1) + POOL + "[upsample] stride=2"
     network, weights, x = case_of(folder, conv(8, 1) + layers, batch=3, width=4, height=6, channels=8)
-    backend = emulated_backend()
+    backend = emulated_backend(TuringBackend if family == "turing" else MmaBackend)
     used = force_tile(backend, (int(pixels), int(filters)), split == "split")
     assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
     assert max(tiling.splits for tiling in used) == (2 if split == "split" else 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from yolocl.backends.reference import ReferenceBackend
 from yolocl.backends.registry import open_backend
@@ -17,6 +17,13 @@ from yolocl.runtime.context import BuildError, context_for, device_errors
 from yolocl.runtime.devices import Device
 
 Outcome = TypeVar("Outcome")
+
+
+@runtime_checkable
+class _HasPortableKernels(Protocol):
+    """A vendor's backend. Its self-test cannot build every variant that a model may need."""
+
+    def portable_instead(self, error: BuildError) -> Backend: ...
 
 
 def on_first_backend(
@@ -40,10 +47,17 @@ def on_first_backend(
         return use(ReferenceBackend(precision), True)
     if bundle:
         return use(_from_bundle(bundle, device, name, precision, threads), True)
-    return on_first_device(
-        device or ("fpga" if name == "fpga" else ""),
-        lambda chosen, is_last: use(_on_device(chosen, name, precision, threads), is_last),
-    )
+
+    def attempt(chosen: Device, is_last: bool) -> Outcome:
+        backend = _on_device(chosen, name, precision, threads)
+        try:
+            return use(backend, is_last)
+        except BuildError as error:
+            if name is None and isinstance(backend, _HasPortableKernels):
+                return use(backend.portable_instead(error), is_last)
+            raise
+
+    return on_first_device(device or ("fpga" if name == "fpga" else ""), attempt)
 
 
 def _on_device(chosen: Device, name: str | None, precision: Precision, threads: int | None) -> Backend:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable
 from importlib import import_module
@@ -12,6 +13,9 @@ from yolocl.errors import DeviceError, InputError, YoloclWarning
 from yolocl.plan.precision import FP16, Precision
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
+
+# The Turing cards that run the tensor cores' instructions, but on their ordinary cores.
+_NO_TENSOR_CORES = re.compile(r"GTX 16|MX[45]50|\bT(400|500|550|600|1000|1200|2000)\b")
 
 
 class BackendType(Protocol):
@@ -41,7 +45,7 @@ def _for_portable_kernels(device: Device, precision: Precision) -> bool:
 
 
 def _for_tensor_cores(device: Device, precision: Precision) -> bool:
-    return device.compute_capability >= 80 and precision == FP16
+    return device.compute_capability >= 75 and precision == FP16 and not _NO_TENSOR_CORES.search(device.name)
 
 
 # With no name given, the last that suits the device and works on it is used.
@@ -50,6 +54,7 @@ BACKENDS = {
     "gpu": Registered("gpu.backend", "GpuBackend", _for_portable_kernels),
     "nvidia": Registered("nvidia.backend", "HopperBackend", _for_tensor_cores),
     "nvidia-mma": Registered("nvidia.backend", "MmaBackend"),
+    "nvidia-turing": Registered("nvidia.backend", "TuringBackend"),
     "fpga": Registered("fpga.backend", "FpgaBackend", lambda device, _: device.kind == "fpga"),
 }
 

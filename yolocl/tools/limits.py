@@ -61,7 +61,8 @@ def measure_limits(context: Context, tensor_cores: bool) -> Limits:
 def _tensor_rate(context: Context, queue: cl.CommandQueue, values: cl.Buffer) -> float:
     groups, warps = _GROUPS_PER_UNIT * context.compute_units, 4
     count = 16 * _PRODUCTS_PER_UNIT // (_GROUPS_PER_UNIT * warps * 8 * _MMA_PRODUCTS)
-    kernel = context.kernel("nvidia/peak.cl", "tensor_peak", {"EMULATED": 0}, values, count)
+    macros = {"EMULATED": 0, "TURING": context.device.compute_capability < 80}
+    kernel = context.kernel("nvidia/peak.cl", "tensor_peak", macros, values, count)
     return groups * warps * count * 8 * _MMA_PRODUCTS / _best_ms(queue, Launch(kernel, (groups,), (32 * warps,)))
 
 

@@ -10,7 +10,6 @@ from tests.support.models import POOL, assert_as_reference, assert_same_boxes, c
 from tests.support.processes import output_of, start_python
 from tests.support.random_graphs import random_case
 from tests.support.tensor_cores import NVIDIA_BACKENDS, SHORTCUT, force_tile, half_backend
-from yolocl.backends.nvidia.families import Mma, Wgmma
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:12").split(":")))
 
@@ -31,7 +30,7 @@ LAYERS = "".join(
 @pytest.mark.parametrize("split", [False, True])
 def test_every_tile(name, split, tmp_path):
     network, weights, x = case_of(tmp_path, LAYERS, batch=5, width=20, height=12)
-    for tile in (Wgmma if half_backend(name).name == "nvidia" else Mma).tiles:
+    for tile in half_backend(name).family_type.tiles:
         backend = half_backend(name)
         used = force_tile(backend, tile, split)
         with model_of(network, weights, backend, batch=3) as model:

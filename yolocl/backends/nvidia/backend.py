@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from typing import ClassVar
 
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.nvidia import self_test, stem
-from yolocl.backends.nvidia.families import KernelFamily, Mma, Wgmma
+from yolocl.backends.nvidia.families import KernelFamily, Mma, TuringMma, Wgmma
 from yolocl.backends.nvidia.persistent import PersistentLaunch
 from yolocl.backends.nvidia.ranking import rank_tilings
 from yolocl.backends.nvidia.stage_table import CHUNK, MAX_WINDOW, TensorCoreTiling
+from yolocl.engine.interface import Engine
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace
-from yolocl.errors import DeviceError
+from yolocl.errors import DeviceError, YoloclWarning
+from yolocl.graph.network import Network, Weights
 from yolocl.plan.precision import FP16, Precision
 from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import NARROW_SPAN, Target
-from yolocl.runtime.context import Context
+from yolocl.quantization.scales import Quantization
+from yolocl.runtime.context import BuildError, Context
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.tuning_format import KernelConfig
 
-_AMPERE, _HOPPER = 80, 90
+_TURING, _AMPERE, _HOPPER = 75, 80, 90
 
 
 class MmaBackend(GpuBackend):
@@ -41,10 +45,29 @@ class MmaBackend(GpuBackend):
 
     @classmethod
     def open(cls, context: Context, precision: Precision) -> MmaBackend:
-        kind = cls if context.device.compute_capability == _HOPPER else MmaBackend
+        """This class, or the newest before it that the device can run."""
+        capability = context.device.compute_capability
+        kind = cls if capability == _HOPPER else MmaBackend
+        if capability < _AMPERE or cls is TuringBackend:
+            kind = TuringBackend
         if context.compiles and (fault := _tensor_core_fault(context, kind)):
             raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {fault}")
         return kind(context, precision)
+
+    def engine(
+        self, network: Network, weights: Weights, wanted: Sequence[int], batch: int, quantization: Quantization | None
+    ) -> Engine:
+        try:
+            return super().engine(network, weights, wanted, batch, quantization)
+        except BuildError as error:
+            if list(wanted) == list(network.outputs):  # the model is being loaded, and can still change its backend
+                raise
+            return self.portable_instead(error).engine(network, weights, wanted, batch, quantization)
+
+    def portable_instead(self, error: BuildError) -> GpuBackend:
+        """Warns. A kernel that fails can spoil its context, so the portable ones get another."""
+        warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
+        return GpuBackend(Context(self.device, self.device.handle), self.precision)
 
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         if conv.source.span == NARROW_SPAN:
@@ -55,7 +78,7 @@ class MmaBackend(GpuBackend):
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
         if conv.source.span == NARROW_SPAN:
-            return [stem.bind(conv, choice[0], workspace)]
+            return [stem.bind(self._family, conv, choice[0], workspace)]
         if _is_persistent(conv):
             return [PersistentLaunch(self._family, [(conv, TensorCoreTiling(*choice))], workspace)]
         return super().convolve(conv, choice, workspace)
@@ -63,7 +86,11 @@ class MmaBackend(GpuBackend):
     def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
         if not isinstance(stage, Conv) or stage.source.span != NARROW_SPAN:
             return None
-        return stem.bind(stage, self.choose(stage, workspace.batch)[0], workspace, from_frames=True)
+        try:
+            return stem.bind(self._family, stage, self.choose(stage, workspace.batch)[0], workspace, from_frames=True)
+        except BuildError as error:
+            warnings.warn(f"{error}. Resizing in a launch of its own, which is slower.", YoloclWarning, stacklevel=2)
+            return None
 
     def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
         for persistent, group in groupby(stages, _is_persistent):
@@ -79,9 +106,13 @@ class MmaBackend(GpuBackend):
                 yield from super().unfused_steps(members, workspace)
 
     def separate(self, step: Step, workspace: Workspace) -> Iterable[Step]:
-        return (
-            super().unfused_steps(step.stages, workspace) if isinstance(step.launches[0], PersistentLaunch) else [step]
-        )
+        persistent = isinstance(step.launches[0], PersistentLaunch)
+        return super().unfused_steps(step.stages, workspace) if persistent else [step]
+
+
+class TuringBackend(MmaBackend):
+    name = "nvidia-turing"
+    family_type = TuringMma
 
 
 class HopperBackend(MmaBackend):
@@ -91,8 +122,8 @@ class HopperBackend(MmaBackend):
 
 @cache
 def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
-    if context.device.compute_capability < _AMPERE:
-        return "they need an NVIDIA GPU of compute capability 8.0 or later"
+    if context.device.compute_capability < _TURING:
+        return "they need an NVIDIA GPU of compute capability 7.5 or later"
     # A kernel that fails can spoil its context, so the test has one of its own.
     return self_test.self_test(kind(Context(context.device, context.device.handle), FP16))
 

@@ -1,4 +1,4 @@
-"""The two tensor-core kernels: their tile shapes, their weight layouts and how they are built."""
+"""The tensor-core kernels: their tile shapes, their weight layouts and how they are built."""
 
 from __future__ import annotations
 
@@ -26,10 +26,16 @@ class KernelFamily(ABC):
     groups_per_unit: ClassVar[int]
     step_latency: ClassVar[int]  # the fewest clock cycles that a step takes
     tiles: ClassVar[dict[tuple[int, int], AccumulatorShape]]  # by the tile's pixels and filters
+    turing: ClassVar[bool] = False  # whether it keeps to the instructions of sm_75
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self._shapes = sorted(set(self.tiles.values()))
+
+    @property
+    def instructions(self) -> dict[str, int | str]:
+        """The macros of kernels/nvidia/ptx.cl."""
+        return {"EMULATED": not self.context.device.compute_capability, "TURING": self.turing}
 
     def shape_number(self, tiling: TensorCoreTiling) -> int:
         return self._shapes.index(self.tiles[tiling.pixels, tiling.filters])
@@ -74,8 +80,15 @@ class Mma(KernelFamily):
     def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
         widest = max(tiling.filters for tiling in tilings)
         macros: dict[str, int | str] = {"SHAPES": self._shape_list(tilings), "WIDEST": widest}
-        macros |= {"ACTIVATIONS": activations, "EMULATED": not self.context.device.compute_capability}
+        macros |= {"ACTIVATIONS": activations, **self.instructions}
         return self.context.program("nvidia/mma.cl", macros)
+
+
+class TuringMma(Mma):
+    """The widest tile would leave no registers for the weights, and room for only one group in local memory."""
+
+    turing = True
+    tiles: ClassVar = {(pixels, filters): shape for (pixels, filters), shape in Mma.tiles.items() if filters < 128}
 
 
 class Wgmma(KernelFamily):
@@ -102,7 +115,7 @@ class Wgmma(KernelFamily):
         macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
         # Unused shapes cost nothing here, so all networks and tilings share a program.
         every = [TensorCoreTiling(*tile) for tile in self.tiles]
-        macros |= {"SHAPES": self._shape_list(every), "ACTIVATIONS": activations, "EMULATED": 0}
+        macros |= {"SHAPES": self._shape_list(every), "ACTIVATIONS": activations, **self.instructions}
         return self.context.program("nvidia/wgmma.cl", macros, rewrites=_RETARGET)
 
 

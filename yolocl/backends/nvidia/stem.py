@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from yolocl.backends.nvidia.families import KernelFamily
 from yolocl.backends.nvidia.stage_table import (
     STAGE,
     StagePlacement,
@@ -33,7 +34,9 @@ def rank_tile_rows(conv: Conv, batch: int, units: int) -> list[int]:
     return sorted(_TILE_ROWS, key=lambda rows: max(rows * conv.window.stride[0] / 32, rows * 4 / rows_per_unit, 1))
 
 
-def bind(conv: Conv, tile_rows: int, workspace: Workspace, *, from_frames: bool = False) -> Launch:
+def bind(
+    family: KernelFamily, conv: Conv, tile_rows: int, workspace: Workspace, *, from_frames: bool = False
+) -> Launch:
     kernel, bias = padded_filters(conv, 32)
     rows, columns = conv.window.size
     taps = np.pad(kernel, ((0, 0), (0, 0), (0, 0), (0, 4 - columns))).transpose(2, 0, 3, 1)
@@ -47,7 +50,7 @@ def bind(conv: Conv, tile_rows: int, workspace: Workspace, *, from_frames: bool 
         "FRAGMENTS": len(bias) // 32,
         "TILE_ROWS": tile_rows,
         "ACTIVATIONS": activation_bits([conv]),
-        "EMULATED": not workspace.context.device.compute_capability,
+        **family.instructions,
     }
     if from_frames:
         macros["CHANNELS"] = conv.source.shape.channels
