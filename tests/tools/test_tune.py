@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.blocks import inverted_residual
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import assert_as_reference, case_of, conv, write_model
 from tests.support.tilings import SMALL_TILE
@@ -44,6 +45,14 @@ def test_winners_are_stored_and_used_by_later_loads(tmp_path, monkeypatch):
     later = model_of(network, weights, three_way_backend())
     assert [len(step.launches) for step in later.runner.engine().steps] == [3, 3, 3]
     assert_as_reference(later, network, weights, x)
+
+
+def test_convolutions_inside_a_fused_block_are_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(tune, "device_times", last_is_fastest)
+    network, weights, _ = case_of(tmp_path, inverted_residual(8, 16) + conv(16))
+    runner = model_of(network, weights, three_way_backend()).runner
+    assert tune.stages_to_tune(runner) == 1
+    assert [found.stage for found in tune.tune(runner, 1)] == ["conv 3x3 16 > 16x12x16 batch 1"]
 
 
 def test_a_candidate_that_writes_nothing_cannot_win(tmp_path, monkeypatch):

@@ -37,8 +37,13 @@ class Tuned(NamedTuple):
 
 
 def stages_to_tune(runner: Runner) -> int:
-    stages = runner.device_engine("tune").plan.stages
-    return len({TuningKey.of(stage, runner.batch) for stage in stages if isinstance(stage, Conv)})
+    return len({TuningKey.of(conv, runner.batch) for conv in _tunable(runner.device_engine("tune"))})
+
+
+def _tunable(engine: DeviceEngine[KernelBackend]) -> set[Conv]:
+    """A convolution that is fused into a block has no settings of its own."""
+    alone = (step.stages[0] for step in engine.separate_steps() if len(step.stages) == 1)
+    return {stage for stage in alone if isinstance(stage, Conv)}
 
 
 def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
@@ -49,8 +54,9 @@ def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
     done: set[TuningKey] = set()
     earlier: list[Launch] = []  # these give a stage its real input
     with device_errors(backend.context.device):
+        tunable = _tunable(engine)
         for stage in engine.plan.stages:
-            if isinstance(stage, Conv) and (key := TuningKey.of(stage, batch)) not in done:
+            if isinstance(stage, Conv) and stage in tunable and (key := TuningKey.of(stage, batch)) not in done:
                 done.add(key)
                 _run(engine, earlier)
                 result = _search(engine, stage, key, candidates)
