@@ -16,6 +16,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.send_file(answer)
 
+    do_POST = do_GET
+
     def send_file(self, data, *, ranges=True, stop_after=None, content_type="application/octet-stream"):
         start = int(self.headers["Range"][6:-1]) if ranges and "Range" in self.headers else 0
         self.send_response(206 if start else 200)

@@ -1,0 +1,1 @@
+"""Benchmarks of what is left running: the server, tracking and counting."""

@@ -1,0 +1,115 @@
+"""What `serve` adds to the model's own time, and to its memory. The clients share the machine's cores."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import yolocl
+from unattended.processes import resident_megabytes, running
+from yolocl.media.images import as_frame, encode_image, scale_frame
+from yolocl.util.paths import data_folder
+
+_CLIENTS, _PICTURES, _ROUNDS = 16, 128, 3
+_FORM = b'--b\r\nContent-Disposition: form-data; name="image"; filename="image"\r\n\r\n%s\r\n--b--\r\n'
+
+
+def latency() -> str:
+    """The three take turns, picture by picture. Each request opens a connection, as Frigate's do."""
+    times: dict[str, list[float]] = {"decoding and detect": [], "/detect": [], "/v1/vision/detection": []}
+    with _server() as (_, port), yolocl.load() as model:
+        for jpeg in _pictures():
+            for way, taken in times.items():
+                start = time.perf_counter()
+                if way.startswith("/"):
+                    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                        _post(connection, way, jpeg)
+                else:
+                    model.detect(jpeg)
+                taken.append(1000 * (time.perf_counter() - start))
+    own = times["decoding and detect"]
+    extra = {way: statistics.median(a - b for a, b in zip(taken, own, strict=True)) for way, taken in times.items()}
+    return "\n".join(f"{way}: {statistics.median(taken):.2f} ms, {extra[way]:+.2f} ms" for way, taken in times.items())
+
+
+def rate() -> str:
+    """`detect` is timed from its first result to its last, so its start does not count. Every answer is compared."""
+    pictures, lines = _pictures(), []
+    with _server() as (_, port), tempfile.TemporaryDirectory() as folder:
+        for number, jpeg in enumerate(pictures):
+            Path(folder, f"{number:04}.jpg").write_bytes(jpeg)
+        for _ in range(_ROUNDS):
+            with running("detect", folder, "--no-save", "--json", "-") as process:
+                assert process.stdout
+                results = [(time.perf_counter(), json.loads(line)["detections"]) for line in process.stdout]
+            own = (len(results) - 1) / (results[-1][0] - results[0][0])
+            start = time.perf_counter()
+            answers = _ask_all(port, "/detect", pictures)
+            served = len(pictures) / (time.perf_counter() - start)
+            same = sum(answer["detections"] == found for answer, (_, found) in zip(answers, results, strict=True))
+            lines.append(
+                f"detect {own:.1f}/s, serve {served:.1f}/s, {served / own:.0%}; {same} of {len(pictures)} alike"
+            )
+    return "\n".join(lines)
+
+
+def memory(count: int) -> str:
+    """With a small network, since a leak would be the server's. The routes take turns."""
+    pictures, sizes = _pictures(), []
+    with _server("--model", "codes", "--size", "32", "--threads", "1", "--timeout", "600") as (process, port):
+        for part in range(10):
+            bodies = [pictures[number % len(pictures)] for number in range(count // 10)]
+            _ask_all(port, "/detect" if part % 2 else "/v1/vision/detection", bodies)
+            sizes.append(resident_megabytes(process))
+    return f"MB after each {count // 10} requests: {' '.join(sizes)}"
+
+
+def _pictures() -> list[bytes]:
+    """Different JPEGs of 320x320."""
+    photos = [as_frame(data_folder("samples") / f"{name}.jpg", 3) for name in ("astronaut", "cat", "coffee")]
+    return [encode_image(scale_frame(photos[n % 3][n // 3 :, n // 3 :], 320, 320), ".jpg") for n in range(_PICTURES)]
+
+
+@contextmanager
+def _server(*words: str) -> Iterator[tuple[subprocess.Popen[str], int]]:
+    with running("serve", "--port", 0, *words, stderr=subprocess.PIPE) as process:
+        assert process.stderr
+        said = ""
+        for line in process.stderr:
+            if address := re.search(r"http://127\.0\.0\.1:(\d+)", line):
+                yield process, int(address[1])
+                return
+            said += line
+        raise SystemExit(said)
+
+
+def _ask_all(port: int, route: str, pictures: Sequence[bytes]) -> list[Any]:
+    def client(number: int) -> list[Any]:
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            return [_post(connection, route, jpeg) for jpeg in pictures[number::_CLIENTS]]
+
+    with ThreadPoolExecutor(_CLIENTS) as clients:
+        answers = list(clients.map(client, range(_CLIENTS)))
+    return [answers[number % _CLIENTS][number // _CLIENTS] for number in range(len(pictures))]
+
+
+def _post(connection: http.client.HTTPConnection, route: str, jpeg: bytes) -> Any:
+    if route == "/detect":
+        connection.request("POST", route, jpeg)
+    else:
+        connection.request("POST", route, _FORM % jpeg, {"Content-Type": "multipart/form-data; boundary=b"})
+    response = connection.getresponse()
+    answer = json.load(response)
+    if response.status != 200:
+        raise SystemExit(f"error: {answer}")
+    return answer
