@@ -126,7 +126,7 @@ def test_coco_has_the_spelling_that_frigate_knows(serve):
         ("classes=blue", "blue"),
         ("thresh=0.9", "red"),
         ("thresh=0.3,red=1", "blue"),
-        ("tile=96x32&agnostic&nms-kind=diounms&letterbox=false", "red blue"),
+        ("tile=96x48&agnostic&nms-kind=diounms&letterbox=false", "red blue"),
     ],
 )
 def test_options_in_the_query(serve, query, names):
