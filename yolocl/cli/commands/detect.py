@@ -32,6 +32,7 @@ from yolocl.pipeline.tracked import watch_sources
 from yolocl.tracking.scene import SceneRules
 from yolocl.tracking.tracker import tracking_libraries
 from yolocl.util.arguments import seconds
+from yolocl.util.opencv import opencv
 
 _log = logging.getLogger("yolocl")
 
@@ -79,6 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
         sink = stack.enter_context(open_events(arguments.events)) if arguments.events else None
         logs += [sink] if isinstance(sink, EventLog) else []
         batch = options.job_batch(arguments, sources)
+        if any(source.is_video for source in sources):
+            opencv().setNumThreads(1)  # frames fill the cores already, and its idle threads spin
         detector = stack.enter_context(open_detector(files, arguments, batch))
         style = drawing_style(arguments, detector)
         saving = SaveOptions(
