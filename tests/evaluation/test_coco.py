@@ -107,6 +107,7 @@ def test_the_figures_are_those_of_pycocotools_in_one_piece(read, tmp_path, monke
     monkeypatch.setattr(coco_metric, "_IMAGES_AT_ONCE", 2)
     random, ids = np.random.default_rng(0), [10, 9, 30, 4, 5]
     made = [random_prediction(random, count, 2, 160) for count in (8, 0, 110, 5, 1)]
+    made[3] = made[1][0], made[3][1]  # detections without objects
     objects, results = [], []
     for image_id, (sample, found) in zip(ids, made, strict=True):
         for kind, (left, top, right, bottom) in zip(*(sample.truths.class_id, sample.truths.xyxy * SIDE), strict=True):

@@ -28,8 +28,8 @@ _STATISTICS = (
 )
 _MOST_DETECTIONS = 100  # of a category in an image; COCO ignores the rest
 _IMAGES_AT_ONCE = 100
+_SCORED = np.dtype([*OBJECT.descr, ("score", np.float32)])
 _FOUND = np.dtype([("class_id", np.int32), ("xyxy", np.float32, 4), ("score", np.float32)])
-_KEPT = {"dtScores": np.float32, "dtMatches": np.bool_, "dtIgnore": np.bool_, "gtIgnore": np.bool_}
 
 Statistics = dict[str, float | None]
 
@@ -80,22 +80,46 @@ class CocoMetric:
         return replace(scores, map=values[0] or 0.0, classes=classes), dict(zip(_STATISTICS, values, strict=True))
 
 
-def _accumulate(images: list[_Image], class_id: int) -> Record:
-    total = _evaluator()
-    by_size: list[list[Record]] = [[] for _ in total.params.areaRng]
-    for start in range(0, len(images), _IMAGES_AT_ONCE):
-        some = [
-            _Image(*(rows[rows["class_id"] == class_id] for rows in image))
-            for image in images[start : start + _IMAGES_AT_ONCE]
-        ]
-        evaluator = _evaluator(_index([image.objects for image in some]), _index([_boxes(image) for image in some]))
-        evaluator.evaluate()
-        for number, result in enumerate(evaluator.evalImgs):
-            by_size[number // len(some)].append({key: np.asarray(result[key], kind) for key, kind in _KEPT.items()})
-    total.params.imgIds, total.params.catIds = list(range(len(images))), [0]
-    total.evalImgs, total._paramsEval = [result for results in by_size for result in results], total.params
+def _accumulate(holders: list[_Image], class_id: int) -> Record:
+    total, by_image = _evaluator(), []
+    for start in range(0, len(holders), _IMAGES_AT_ONCE):
+        some = holders[start : start + _IMAGES_AT_ONCE]
+        by_image += _match([_Image(*(rows[rows["class_id"] == class_id] for rows in image)) for image in some])
+    total.params.imgIds, total.params.catIds = list(range(len(holders))), [0]
+    total.evalImgs = [result for of_a_size in zip(*by_image, strict=True) for result in of_a_size]
+    total._paramsEval = total.params
     total.accumulate()
     return {key: total.eval[key] for key in ("precision", "recall")}
+
+
+def _match(images: list[_Image]) -> list[list[Record]]:
+    """For each image, a result for each range of sizes.
+
+    pycocotools matches in plain Python, so it is given only the detections that overlap an object enough to match.
+    """
+    parameters, boxes = _evaluator().params, [_boxes(image) for image in images]
+    results = [_all_false(rows, parameters) for rows in boxes]
+    iou, candidates = importlib.import_module("pycocotools.mask").iou, {}
+    for number, (objects, _) in enumerate(images):
+        if len(objects):
+            overlaps = iou(boxes[number]["bbox"].copy(), objects["bbox"].copy(), objects["iscrowd"].tolist())
+            candidates[number] = ~(np.reshape(overlaps, (-1, len(objects))) < parameters.iouThrs.min()).all(axis=1)
+    truths, detections = [images[i].objects for i in candidates], [boxes[i][rows] for i, rows in candidates.items()]
+    evaluator = _evaluator(_index(truths), _index(detections))
+    evaluator.evaluate()
+    for place, (number, rows) in enumerate(candidates.items()):
+        for result, matched in zip(results[number], evaluator.evalImgs[place :: len(candidates)], strict=True):
+            result["dtMatches"][:, rows], result["dtIgnore"][:, rows] = matched["dtMatches"], matched["dtIgnore"]
+            result["gtIgnore"] = matched["gtIgnore"].astype(np.bool_)
+    return results
+
+
+def _all_false(boxes: NDArray[np.void], parameters: Any) -> list[Record]:
+    """A false detection is ignored in the ranges of sizes that it is not in."""
+    areas, limits = boxes["area"], np.array(parameters.areaRng)
+    outside = ((areas < limits[:, :1]) | (areas > limits[:, 1:]))[:, np.newaxis].repeat(len(parameters.iouThrs), axis=1)
+    same = {"dtScores": boxes["score"].copy(), "gtIgnore": np.zeros(0, np.bool_)}
+    return [same | {"dtIgnore": ignored, "dtMatches": np.zeros_like(ignored)} for ignored in outside]
 
 
 def _summarize(tables: list[Record]) -> list[float | None]:
@@ -106,7 +130,7 @@ def _summarize(tables: list[Record]) -> list[float | None]:
 
 
 def _boxes(image: _Image) -> NDArray[np.void]:
-    rows, xyxy = np.zeros(len(image.found), [*OBJECT.descr, ("score", np.float32)]), image.found["xyxy"].astype(float)
+    rows, xyxy = np.zeros(len(image.found), _SCORED), image.found["xyxy"].astype(float)
     sides = xyxy[:, 2:] - xyxy[:, :2]
     rows["bbox"], rows["area"], rows["score"] = (
         np.hstack([xyxy[:, :2], sides]),

@@ -24,7 +24,7 @@ _NONE = -1  # in place of a row
 _NEAR_IOU = 0.1  # a box with less is about something else
 
 
-class Box(NamedTuple):
+class ShownBox(NamedTuple):
     class_id: int
     xyxy: tuple[float, ...]  # as fractions of the image
 
@@ -32,8 +32,8 @@ class Box(NamedTuple):
 class Mistake(NamedTuple):
     severity: float  # the confidence; or for a missed object, its share of the image
     source: Source
-    found: Box | None  # for a missed object, its detection below the threshold
-    truth: Box | None  # for a false box, an object near it that another box has found
+    found: ShownBox | None  # for a missed object, its detection below the threshold
+    truth: ShownBox | None  # for a false box, an object near it that another box has found
     confidence: float
     iou: float
 
@@ -111,7 +111,7 @@ class Mistakes:
             del worst[KEPT[kind] :]
 
 
-def _box(class_ids: NDArray[np.integer], xyxy: Boxes, row: int) -> Box | None:
+def _box(class_ids: NDArray[np.integer], xyxy: Boxes, row: int) -> ShownBox | None:
     if row == _NONE:
         return None
-    return Box(int(class_ids[row]), tuple(np.nan_to_num(xyxy[row]).clip(0, 1).tolist()))
+    return ShownBox(int(class_ids[row]), tuple(np.nan_to_num(xyxy[row]).clip(0, 1).tolist()))
