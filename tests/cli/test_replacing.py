@@ -6,9 +6,11 @@ from pathlib import Path
 
 import cv2
 import pytest
+from PIL import Image
 
-from tests.support.videos import lines_in, read_video, records_in, reddish, write_video
+from tests.support.videos import encode_video, lines_in, read_video, records_in, reddish, write_video
 from yolocl.outputs.job import JobOutputs
+from yolocl.outputs.output_folder import OutputFolder
 
 DETECT, WEBCAM = "detect --weights toy.weights", "webcam --weights toy.weights"
 COCO = {"images": [{"id": 1, "file_name": "red.png"}], "annotations": [], "categories": []}
@@ -112,3 +114,43 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(yolocl, monkeypatch):
     files = [path for path in Path("predictions").rglob("*") if path.is_file()]
     assert (unsynced, len(files)) == ([], 9)
     assert all(path.stat().st_ino in synced for path in files)
+
+
+def test_what_ffmpeg_opencv_or_pillow_made_is_no_earlier_copy(yolocl):
+    Path("out").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        encode_video(name, 2, sound=("aac", 1))
+    encode_video("out/a.mp4", 3)
+    write_video("out/b.mp4", 3)
+    write_video("out/a-2_000000.mp4", 3)
+    Image.open("blue.jpg").save("out/red.png")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    for options in ("--audio", "", "--clips"):
+        assert yolocl(f"{DETECT} a.mp4 b.mp4 red.png --out out {options}").status == 0
+    assert {path: path.read_bytes() for path in before} == before
+    new = sorted(path.name for path in set(Path("out").glob("[!.]*")) - set(before))
+    assert new == ["a-2.mp4", "a-2_000000-2.mp4", "b-2.mp4", "b-2_000000.mp4", "red-2.png"]
+
+
+@pytest.mark.parametrize("corrected", ["1 0.400000 0.400000 0.200000 0.200000\n", ""])
+def test_a_data_sets_labels_stay(yolocl, corrected):
+    Path("set/images").mkdir(parents=True)
+    Path("red.png").rename("set/images/a.png")
+    job, labels = f"{DETECT} set/images --out set --txt --no-save", Path("set/labels/a.txt")
+    assert [yolocl(job).status for _ in range(2)] == [0, 0]
+    labels.write_text(corrected)
+    status, _, err = yolocl(job)
+    assert (status, "it holds the labels of" in err, labels.read_text()) == (1, True, corrected)
+
+
+def test_a_run_that_resumes_in_the_same_folder_stops_no_other(yolocl, monkeypatch):
+    replace = os.replace
+
+    def after_a_second_run(old, new):
+        monkeypatch.setattr(os, "replace", replace)
+        OutputFolder(Path("predictions"), []).remove_partial_files()
+        replace(old, new)
+
+    monkeypatch.setattr(os, "replace", after_a_second_run)
+    assert yolocl(f"{DETECT} red.png").status == 0
+    assert [path.name for path in Path("predictions").iterdir()] == ["red.png"]

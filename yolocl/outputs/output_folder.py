@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Collection, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePath
 
 from yolocl.errors import YoloclError
@@ -16,6 +16,7 @@ from yolocl.pipeline.sources import Source
 from yolocl.util.files import PARTIAL_NAME, write_whole
 
 _LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
+_IMAGE_FOLDERS = ("images", "JPEGImages")  # of a data set, beside its "labels"
 
 
 class OutputFolder:
@@ -27,6 +28,7 @@ class OutputFolder:
         self._last_number: dict[str, int] = {}  # by name, in one case, since file systems may ignore it
         self._locks: dict[PurePath, ExitStack] = {}
         self._finding = threading.Lock()
+        self._is_data_set = any(os.path.isdir(folder / name) for name in _IMAGE_FOLDERS)  # noqa: PTH112 (never raises)
 
     def save(self, source: Source, picture: Pixels) -> Path:
         name = self.claim(source, writable_suffix(picture, source.relative.suffix))
@@ -63,16 +65,16 @@ class OutputFolder:
         for name in list(self._locks):
             self.release(name)
 
-    def free_path(self, name: PurePath, kind: FileKind) -> Path:
-        """For a file whose name follows from another's, and so cannot take a number."""
+    def numbered_path(self, wanted: PurePath, kind: FileKind) -> Path:
+        """That name, or else the first of NAME-2, NAME-3, ... that may be replaced."""
+        return next(path for path in replacing.numbered(self.folder / wanted) if self._may_replace(path, kind))
+
+    def write(self, name: PurePath, data: bytes, kind: FileKind) -> Path:
+        """For a file whose name is claimed, or follows from another's, and so cannot take a number."""
         path = self.folder / name
         if not self._may_replace(path, kind):
             what = "one of the inputs" if path in self._inputs else f"not {kind.name}"
             raise YoloclError(f"cannot save {path}: it is {what}; give another --out")
-        return path
-
-    def write(self, name: PurePath, data: bytes, kind: FileKind) -> Path:
-        path = self.free_path(name, kind)
         try:
             write_whole(path, data)
         except OSError as error:
@@ -80,15 +82,24 @@ class OutputFolder:
         return path
 
     def write_numbered(self, wanted: PurePath, data: bytes, kind: FileKind) -> Path:
-        """Under that name, or else the first of NAME-2, NAME-3, ... that may be replaced."""
-        path = next(path for path in replacing.numbered(self.folder / wanted) if self._may_replace(path, kind))
-        return self.write(wanted.with_name(path.name), data, kind)
+        return self.write(wanted.with_name(self.numbered_path(wanted, kind).name), data, kind)
+
+    def write_labels(self, source: Source, stem: PurePath, text: bytes) -> None:
+        """Labelling tools write the same form, so labels are not changed where a data set keeps those of an input."""
+        name = PurePath("labels", f"{stem}.txt")
+        if self._is_data_set and (path := self.folder / name).is_file() and path.read_bytes() != text:
+            images = (self.folder / folder / f"{stem}{source.relative.suffix}" for folder in _IMAGE_FOLDERS)
+            with self._finding:
+                if any(image in self._inputs for image in images):
+                    raise YoloclError(f"cannot save {path}: it holds the labels of {source.label}; give another --out")
+        self.write(name, text, replacing.LABELS)
 
     def remove_partial_files(self) -> None:
         """Those that `write_whole` was killed in the middle of."""
         for parent, _, names in os.walk(self.folder):
             for name in filter(PARTIAL_NAME.fullmatch, names):
-                Path(parent, name).unlink(missing_ok=True)
+                with suppress(OSError):  # another run's, which is gone by now or still open
+                    Path(parent, name).unlink()
 
     def _key(self, name: PurePath) -> str:
         return str(name.with_suffix("") if self._derived else name).casefold()

@@ -43,12 +43,12 @@ class FileKind(NamedTuple):
     recognises: Callable[[Path], bool]
 
 
-def starting_with(name: str, pattern: bytes) -> FileKind:
+def starting_with(name: str, pattern: bytes, length: int = 4096) -> FileKind:
     """A kind that a regular expression tells from a file's first bytes."""
 
     def recognises(path: Path) -> bool:
         with path.open("rb") as file:
-            return bool(re.match(pattern, file.read(4096), re.DOTALL))
+            return bool(re.match(pattern, file.read(length), re.DOTALL))
 
     return FileKind(name, recognises)
 
@@ -72,13 +72,18 @@ BUNDLE = FileKind("a bundle", lambda path: is_bundle(path) and bool(read_manifes
 ONNX_MODEL = starting_with("an earlier export", rb"\x08.\x12\x06yolocl")
 LABELS = starting_with("yolocl's labels", rb"(\d+( [01]\.\d{6}){4}\n)+[\d. ]*\Z")
 REPORT = starting_with("yolocl's report", rb'<!doctype html>.{,80}<meta name="generator" content="yolocl eval">')
-# A JPEG with no metadata and the quantisation table of quality 92, or a PNG with no metadata.
+# A JPEG with no metadata and the quantisation table of quality 92, or an RGB PNG with none and the fastest zlib.
 PICTURE = starting_with(
     "yolocl's picture",
     rb"\xff\xd8\xff\xe0\0\x10JFIF.{10}\xff\xdb\0C\0\x03\x02\x02\x02\x02\x02\x03\x02\x02\x02\x03\x03\x03\x03\x04\x06"
-    rb"|\x89PNG.{33}IDAT",
+    rb"|\x89PNG.{20}\x08\x02.{11}IDAT.[\0-\x3f]",
 )
-VIDEO = starting_with("yolocl's video", rb"....ftypisom\0\0\x02\0isomiso2.{4,8}\0\0\0\x08free")
+# FFmpeg's MP4, whose first frame names x264's settings as yolocl's (CRF 21 in release 0.1.0). Sound may come before it.
+VIDEO = starting_with(
+    "yolocl's video",
+    rb"....ftypisom\0\0\x02\0isomiso2.{4,8}\0\0\0\x08free....mdat.*? subme=2 [ -~]* rc=crf mbtree=1 crf=2[13]\.0 ",
+    length=1 << 20,
+)
 
 
 class InputFiles:

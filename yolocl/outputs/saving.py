@@ -97,7 +97,7 @@ def _save(folder: OutputFolder, options: SaveOptions, event: SavedPicture | End)
     if options.subfolders:
         stem = name / f"{picture.position.number:06}" if picture.position else name.with_suffix("")
         if options.labels:
-            folder.write(PurePath("labels", f"{stem}.txt"), label_text(found).encode(), replacing.LABELS)
+            folder.write_labels(picture.source, stem, label_text(found).encode())
         if options.crops:
             _save_crops(folder, found, stem, name.suffix)
     if not options.copies or (options.clips and not picture.position and not len(found)):

@@ -65,7 +65,7 @@ class VideoCopy:
         if self._options.audio:
             start = video.first_time + position.time if position.number else None
             sound = SoundSource(self._source.location, self._source.label, start)
-        self.paths.append(self._folder.free_path(name, replacing.VIDEO))
+        self.paths.append(self._folder.numbered_path(name, replacing.VIDEO))
         rate, label = video.rate / self._selection.stride, str(self.paths[-1])
         return VideoWriter(self._partial, rate, live=False, label=label, pixel_aspect=video.pixel_aspect, sound=sound)
 

@@ -20,6 +20,14 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     Each system call is a wait for Python's lock, and a job saves a thousand files a second. So it makes no spare one.
     """
     folder = os.path.dirname(path) or "."
+    try:
+        _write_and_rename(folder, path, data)
+    except FileNotFoundError:  # a run that resumes in this folder took the partial file for a leftover
+        _write_and_rename(folder, path, data)
+    _sync_folder(folder)
+
+
+def _write_and_rename(folder: str, path: str | os.PathLike[str], data: bytes) -> None:
     partial = os.path.join(folder, f".{_RUN}{os.getpid():08x}{next(_partials):08x}.part")
     try:
         file = os.open(partial, _NEW_FILE, 0o666)
@@ -38,7 +46,6 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     except BaseException:
         Path(partial).unlink(missing_ok=True)
         raise
-    _sync_folder(folder)
 
 
 def move_into_place(partial: Path, target: Path) -> None:
