@@ -292,3 +292,9 @@ def test_bytes_files_and_pil_images_are_the_file(tmp_path):
         as_frame(io.StringIO("text"), 3)
     with SAMPLE.open() as as_text, pytest.raises(InputError, match="binary mode"):
         as_frame(as_text, 3)
+
+
+def test_a_bmp_with_bit_fields_that_pillow_refuses():
+    info = struct.pack("<IiiHHII16x4I52x", 108, 4, -4, 1, 32, 3, 64, 0xFF, 0xFF00, 0xFF0000, 0)
+    data = b"BM" + struct.pack("<III", 186, 0, 122) + info + bytes(range(64))
+    assert np.array_equal(decode_image(data, "it", 3), cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))

@@ -65,6 +65,8 @@ def test_a_start_past_the_end_says_so(tmp_path):
     encode_video(tmp_path / "a.mp4", 5, rate=10)
     with pytest.raises(InputError, match=r"no frame from 3 s on; its last is at 0\.4 s"):
         read(tmp_path / "a.mp4", FrameSelection(start=3))
+    with pytest.raises(InputError, match=r"no frame from 0\.11 s to 0\.19 s"):
+        read(tmp_path / "a.mp4", FrameSelection(start=0.11, end=0.19))
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -124,3 +126,19 @@ def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
     path.write_bytes(data.replace(b"Lavf", b"L\xe9\xfff"))
     with closing(VideoReader(path, "clip")) as video:
         assert len(list(video.frames())) == 3
+
+
+def test_each_chunk_of_a_long_avi_must_be_whole(tmp_path):
+    path = tmp_path / "a.avi"
+    encode_video(path, 3)
+    path.write_bytes(path.read_bytes() + b"RIFF\x14\0\0\0AVIXJUNK\x08\0\0\0" + bytes(8))
+    assert len(read(path)) == 3
+    os.truncate(path, path.stat().st_size - 2)
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
+
+
+def test_colours_that_cannot_be_converted_are_that_videos_error(tmp_path):
+    encode_video(tmp_path / "a.mp4", 2, colorspace="bt2020c")
+    with pytest.raises(InputError, match="it: FFmpeg cannot convert its colour space"):
+        read(tmp_path / "a.mp4")

@@ -98,7 +98,7 @@ def _stated_size(file: BinaryIO, size: int) -> float:
     """0 if it states none, as when it was written to a pipe."""
     start = file.read(_HEADER_BYTES)
     if start.startswith(b"RIFF"):
-        return int.from_bytes(start[4:8], "little") % 0xFFFFFFFF
+        return _riff_size(file)
     if start.startswith(b"\x1a\x45\xdf\xa3"):  # the segment's length has 8 bytes, all ones if it is unknown
         return int.from_bytes(start[:128].partition(b"\x18\x53\x80\x67\x01")[2][:7], "big") % (2**56 - 1)
     if start.startswith(b"FLV") and (at := start.find(b"\0\x08filesize\0")) > 0:
@@ -115,3 +115,12 @@ def _stated_size(file: BinaryIO, size: int) -> float:
             break
         position += length
     return position
+
+
+def _riff_size(file: BinaryIO) -> int:
+    """An AVI of over 1 GB is a series of chunks, each with a length of its own."""
+    end = file.seek(0)
+    while (header := file.read(8)).startswith(b"RIFF") and (length := struct.unpack("<4xI", header)[0] % 0xFFFFFFFF):
+        end = file.tell() + length
+        file.seek(end + end % 2)
+    return end

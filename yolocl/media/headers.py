@@ -2,7 +2,7 @@
 
 OpenCV tells the size only after it has allocated and decoded the pixels, which is too late to refuse a huge image.
 Pillow reads the headers, except those of JPEG and PNG. It would parse their metadata too, under Python's lock, and
-refuse or warn of faults there that do not matter to OpenCV.
+refuse or warn of faults there that do not matter to OpenCV. It would also refuse some BMPs that OpenCV reads.
 """
 
 from __future__ import annotations
@@ -77,6 +77,12 @@ def _png(data: bytes) -> Header:
     return Header(*struct.unpack_from(">II", data, 16))
 
 
+def _bmp(data: bytes) -> Header:
+    is_os2 = data[14] == 12
+    width, height = struct.unpack_from("<HH" if is_os2 else "<ii", data, 18)
+    return Header(width, abs(height))
+
+
 def _by_pillow(plugin: str, data: bytes, *, for_opencv: bool = True) -> Header:
     width, height = open_with_pillow(plugin, data).size
     return Header(width, height, for_opencv=for_opencv)
@@ -135,7 +141,7 @@ FORMATS = (
     Format("PNG", rb"\x89PNG\r\n\x1a\n", (".png",), _png),
     Format("WebP", rb"RIFF....WEBP", (".webp",), _webp, _WEBP),
     Format("TIFF", rb"II[*+]\0|MM\0[*+]", (".tif", ".tiff"), _tiff, "PIL.TiffImagePlugin.TiffImageFile"),
-    _read_by_pillow("BMP", rb"BM.{12}.\0\0\0", (".bmp",), "PIL.BmpImagePlugin.BmpImageFile", for_opencv=True),
+    Format("BMP", rb"BM.{12}.\0\0\0", (".bmp",), _bmp, "PIL.BmpImagePlugin.BmpImageFile"),
     _read_by_pillow("GIF", rb"GIF8[79]a", (".gif",), "PIL.GifImagePlugin.GifImageFile", for_opencv=True),
     _read_by_pillow(
         "JPEG 2000", rb"\0\0\0\x0cjP  ", (".jp2",), "PIL.Jpeg2KImagePlugin.Jpeg2KImageFile", for_opencv=True

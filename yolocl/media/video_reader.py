@@ -117,12 +117,15 @@ class VideoReader:
             if number < 0:
                 orientation = _orientation(frame)
                 video = self._properties(frame, orientation)
+                self._check_colours(DecodedFrame(VideoPosition(0, 0.0, video), frame, orientation))
                 number += sum(frame.pts is not None and stamp < frame.pts for stamp in passed)
             number += 1
             stated = self._stated_time(frame) - video.first_time
             time = stated if stated > time else max(time + 1 / self.rate, 0.0)
             if time >= selection.end - _INSTANT:
-                return
+                if chosen:
+                    return
+                raise InputError(f"{self._label}: it has no frame from {selection.start:g} s to {selection.end:g} s")
             if time >= selection.start - _INSTANT:
                 if chosen % selection.stride == 0:
                     yield DecodedFrame(VideoPosition(number, time, video), frame, orientation)
@@ -152,6 +155,12 @@ class VideoReader:
         first_time = float(start * self._stream.time_base) if self._countable and start is not None else stated
         first_time = 0.0 if math.isnan(first_time) else first_time
         return VideoProperties(self.rate, self.total, 1 / aspect if orientation.transposed else aspect, first_time)
+
+    def _check_colours(self, first: DecodedFrame) -> None:
+        try:
+            first.pixels()
+        except (OSError, pyav().FFmpegError) as error:
+            raise InputError(f"{self._label}: FFmpeg cannot convert its colour space; encode it as BT.709") from error
 
     def _stated_time(self, frame: Any) -> float:
         """NaN if there is none. AVI stamps frames in the order in which they are stored, not shown."""
