@@ -173,3 +173,32 @@ def test_detect_keeps_no_array_alive(model):
 def test_a_wrong_input_names_the_way_out(model, call, message):
     with pytest.raises(yolocl.InputError, match=message):
         call(model)
+
+
+def test_a_missing_file_or_a_bad_picture_waits_for_its_turn(model):
+    for good, bad in (("in/0.png", "gone.png"), (picture(), b"no image")):
+        results, errors = model.predict([good, bad, good]), []
+        assert_identical(next(results), model.detect(good))
+        with pytest.raises(yolocl.InputError):
+            next(results)
+        assert (len(list(model.predict([good, bad, good], on_error=errors.append))), len(errors)) == (2, 1)
+
+
+def test_a_buffer_may_be_refilled_after_detect(model):
+    buffer = bytearray(Path("in/0.png").read_bytes())
+    found = model.detect(buffer)
+    buffer.clear()
+    assert np.array_equal(found.draw(), model.detect("in/0.png").draw())
+
+
+def test_threads_may_share_a_pil_image_that_is_not_read_yet(model):
+    cv2.imwrite("large.jpg", picture(0, 900, 700))
+    for found in model.detect_batch([Image.open("large.jpg")] * 8 * model.batch)[:2]:
+        assert_identical(found, model.detect(Image.open("large.jpg")))
+
+
+def test_save_spares_the_file_of_a_pil_image_or_an_open_file(model):
+    with Path("in/0.png").open("rb") as file:
+        for image in (file, Image.open("in/0.png")):
+            with pytest.raises(yolocl.InputError, match="the image itself"):
+                model.detect(image).save("in/0.png")

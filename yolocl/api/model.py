@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from yolocl.errors import InputError, YoloclError
 from yolocl.graph import reference
 from yolocl.graph.layers import Head
 from yolocl.graph.network import Floats
-from yolocl.media.images import ImageLike, is_one_image, read_if_open
+from yolocl.media.images import ImageLike, file_name, is_one_image, read_if_open
 from yolocl.pipeline.classifier import Classification, Classifier
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.options import Classes, DetectOptions, Tile, frame_selection
@@ -77,8 +76,7 @@ class Model:
         `thresh` may be by class, as in `{"person": 0.5, None: 0.3}`, where None stands for the others.
         """
         detector = self._detector(thresh, nms, nms_kind, letterbox, classes, agnostic, tile)
-        image = read_if_open(image)
-        source = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+        source, image = file_name(image), read_if_open(image)
         return replace(detector.detect([image])[0], source=source, _given=GivenImage(image))
 
     def detect_batch(

@@ -20,7 +20,7 @@ from yolocl.media.video_reader import FrameSelection
 from yolocl.pipeline.camera import detect_camera
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.pictures import End
-from yolocl.pipeline.sources import find_sources, is_endless_url
+from yolocl.pipeline.sources import Source, find_sources, is_endless_url
 from yolocl.pipeline.tracked import watch_frames, watch_sources
 from yolocl.results.detections import Detections
 from yolocl.tracking.scene import SceneRules
@@ -68,28 +68,49 @@ def _each(
 ) -> Generator[Detections, None, None]:
     for named, group in itertools.groupby(items, _is_name):
         if not named:
-            yield from watch_frames(partial(_in_memory, group), detector, rules)
+            yield from watch_frames(partial(_in_memory, group, on_error), detector, rules)
             continue
-        sources = find_sources(map(os.fspath, group), on_error, videos=True)
-        with closing(watch_sources(sources, detector, selection, rules)) as events:
-            for event in events:
-                if not isinstance(event, End):
-                    yield event[1]
-                elif event.error:
-                    on_error(event.error)
+        for sources, failure in _found_in_order(group):
+            with closing(watch_sources(sources, detector, selection, rules)) as events:
+                for event in events:
+                    if not isinstance(event, End):
+                        yield event[1]
+                    elif event.error:
+                        on_error(event.error)
+            if failure:
+                on_error(failure)
 
 
-def _in_memory(images: Iterable[ImageLike], detector: Detector) -> Generator[Detections, None, None]:
-    waiting: deque[Pixels] = deque()
+def _found_in_order(names: Iterable[Any]) -> Iterator[tuple[list[Source], YoloclError | None]]:
+    """Each error of the search, with the sources that come before it."""
+    sources: list[Source] = []
+    failures: list[tuple[int, YoloclError | None]] = []
+    find_sources(map(os.fspath, names), lambda error: failures.append((len(sources), error)), videos=True, into=sources)
+    start = 0
+    for stop, failure in (*failures, (len(sources), None)):
+        yield sources[start:stop], failure
+        start = stop
+
+
+def _in_memory(
+    images: Iterable[ImageLike], on_error: Callable[[YoloclError], Any], detector: Detector
+) -> Generator[Detections, None, None]:
+    waiting: deque[tuple[int, Pixels]] = deque()
 
     def frames() -> Iterator[ImageLike]:
-        for image in images:
-            image = read_if_open(image)
-            waiting.append(as_frame(image, 3).copy())  # a generator may refill one array
-            yield waiting[-1] if detector.runner.image_channels() == 3 else image
+        for number, image in enumerate(images):
+            try:
+                image = read_if_open(image)
+                pixels = as_frame(image, 3).copy()  # a generator may refill one array
+            except InputError as error:
+                on_error(error)
+                continue
+            waiting.append((number, pixels))
+            yield pixels if detector.runner.image_channels() == 3 else image
 
-    for number, found in enumerate(detector.stream(frames())):
-        yield replace(found, frame=number, image=waiting.popleft())
+    for found in detector.stream(frames()):
+        number, pixels = waiting.popleft()
+        yield replace(found, frame=number, image=pixels)
 
 
 def _is_name(item: object) -> bool:

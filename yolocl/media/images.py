@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
@@ -40,6 +41,8 @@ _JPEG_MAX_SIDE = 65_500
 _JPEG_QUALITY = 92  # outputs/replacing.py knows yolocl's copies by it
 _FOLDER = "is a folder, not an image; it needs `yolocl detect`, or predict in Python"
 
+_pillow_locks = [threading.Lock() for _ in range(61)]  # by an image's id, since threads may be given the same one
+
 
 def as_frame(image: ImageLike, channels: int) -> Pixels:
     """An image of any kind as a frame with 1, 3 or 4 channels. An array that is already right is not copied."""
@@ -57,7 +60,7 @@ def as_frame(image: ImageLike, channels: int) -> Pixels:
     if _is_pil_image(image):
         return _convert_array(_from_pillow(image), channels)
     data = read_if_open(image)
-    if isinstance(data, bytes | bytearray | memoryview):
+    if isinstance(data, bytes | bytearray):
         return decode_image(bytes(data), str(getattr(image, "name", "the image's bytes")), channels)
     ways = {"list": "For several images, use detect_batch.", "tuple": "For several images, use detect_batch."}
     ways |= {"generator": "For a stream of images, use detect_stream.", "int": "For a camera, use predict."}
@@ -68,10 +71,18 @@ def as_frame(image: ImageLike, channels: int) -> Pixels:
 
 
 def read_if_open(image: ImageLike) -> ImageLike:
-    """An open file's bytes, since it can be read only once. Any other image as it is."""
+    """The bytes of an open file or a buffer, which may not hold them for long. Any other image as it is."""
+    if isinstance(image, bytearray | memoryview):
+        return bytes(image)
     if isinstance(image, io.TextIOBase):
         raise InputError('an image file must be opened in binary mode, with "rb"')
     return image.read() if hasattr(image, "read") else image
+
+
+def file_name(image: ImageLike) -> str | None:
+    """Of a path, an open file, or a PIL image that was read from one."""
+    name = image if isinstance(image, str | os.PathLike) else getattr(image, "filename", getattr(image, "name", None))
+    return os.fsdecode(name) if name and isinstance(name, str | os.PathLike) else None
 
 
 def is_one_image(value: object) -> bool:
@@ -179,6 +190,8 @@ def _from_pillow(picture: Any) -> NDArray[Any]:
     if picture.mode in ("F", "I"):
         raise InputError(f"a PIL image must have 8 or 16 bits, not the mode {picture.mode}")
     try:
+        with _pillow_locks[id(picture) % len(_pillow_locks)]:
+            picture.load()
         upright = ImageOps.exif_transpose(picture)
         if upright.mode.startswith("I;16"):
             return np.asarray(np.asarray(upright) >> 8, np.uint8)

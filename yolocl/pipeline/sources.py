@@ -70,10 +70,18 @@ class Source:
 
 
 def find_sources(
-    arguments: Iterable[str], on_error: OnError, skip: Path | None = None, *, videos: bool = False
+    arguments: Iterable[str],
+    on_error: OnError,
+    skip: Path | None = None,
+    *,
+    videos: bool = False,
+    into: list[Source] | None = None,
 ) -> list[Source]:
-    """What the arguments stand for, in order. Folders and globs leave out `skip`, and videos unless asked."""
-    search, sources = _Search(on_error, videos), []
+    """What the arguments stand for, in order. Folders and globs leave out `skip`, and videos unless asked.
+
+    They are added to `into` as they are found, from which `on_error` can tell an error's place.
+    """
+    search, sources = _Search(on_error, videos), [] if into is None else into
     for argument in arguments:
         try:
             found = list(search.expand(argument, skip))
