@@ -106,7 +106,7 @@ NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, 
         .depth = d->depth,
         .vectors = patch.vectors,
         .slope = epilogue->activation.slope,
-        .widened = d->half_weights ? memory->widened : 0,
+        .widened = d->half_weights ? room_to_widen(memory) : 0,
     };
     if (d->input_mode == STRIP) {
         gemm.rows = patch.width;

@@ -33,8 +33,6 @@ INLINE OutputPatch patch_in_scratch(global float *scratch, OutputPatch p) {
 
 INLINE global float *patch_at(OutputPatch p, int y, int x) { return p.values + y * p.line_pitch + x * p.pitch; }
 
-#define EACH_VECTOR(c, vectors) _Pragma("unroll 1") for (long c = 0; c < (vectors) * VEC; c += VEC)
-
 INLINE void write_pooled(const Memory *memory, Tensor pooled, OutputPatch p) {
     ROLLED(y, p.height / 2) {
         global float *to = memory->arena + pixel_at(pooled, p.image, p.top / 2 + y, p.left / 2) + p.first * VEC;

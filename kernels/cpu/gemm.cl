@@ -73,6 +73,8 @@ INLINE void gemm_panel(PanelPass *p, RowOffsets offsets, uint rows, const int wi
     for (; rows; rows--) microkernel(p, offsets, 1, width);
 }
 
+INLINE global float *room_to_widen(const Memory *memory) { return memory->own_end - CHUNK * PANEL * VEC; }
+
 INLINE global const float *widen_weights(global const float *halves, int vectors, global float *to) {
     for (long i = 0; i < vectors; i += 4)
         UNROLLED(j, 4) store(to + (i + j) * VEC, JOIN(vloada_half, VEC)(i + j, (global const half *)halves));

@@ -6,6 +6,8 @@
 // For an `n` that only becomes a constant when the function is inlined: LLVM tries to unroll before that, just once.
 #define UNROLLED_UP_TO(limit, i, n) UNROLLED(i, limit) if (i < (n))
 
+#define EACH_VECTOR(c, vectors) _Pragma("unroll 1") for (long c = 0; c < (vectors) * VEC; c += VEC)
+
 // OpenCL's own prefetch() does nothing on PoCL, and is slow on Intel's runtime.
 #if defined(__x86_64__) || defined(__aarch64__) || INTEL_RUNTIME
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
@@ -18,9 +20,14 @@ typedef struct {
     global const float *data;  // weights, tables and the tasks' arguments. Offsets into it count 4-byte words
     global float *shared;      // scratch memory for all workers, which lasts from one task to the next
     global float *own;         // scratch memory for this worker
-    global float *widened;     // the end of `own`: room for one chunk of a panel
+    global float *own_end;
     int images;
 } Memory;
+
+typedef struct {
+    int kind, args;
+    int items;  // for each image, except that WINOGRAD_GEMM covers the batch at once
+} Task;
 
 // One instruction each, where fmax and fmin take several to handle NaN. A NaN in `b` is passed on.
 INLINE vec vmax(vec a, vec b) { return a > b ? a : b; }

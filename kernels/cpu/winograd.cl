@@ -1,33 +1,4 @@
-// Winograd convolution: transform tiles of the input, multiply each position by its own weights, transform back.
-//
-// Each position of each tile is a row, of channels before the GEMM and of filters after it. Rows that share their
-// weights lie together as a plane, which is one GEMM. Two tables, [tile][position], give each row's place.
-// There are two schedules:
-//
-// - With many tiles, an item takes a block of them through all three steps in its own scratch memory.
-//   Weights are [part of the filters][plane].
-// - With few tiles the weights are the larger operand, and must be read only once. Each step is then a task over the
-//   whole batch, in shared scratch memory. Weights are [plane][part of the filters].
-
-typedef struct {
-    int first_input, first_product;
-    int rows;  // for each tile of a block, or for each image of the batch
-} Plane;
-
-typedef struct {
-    Epilogue epilogue;
-    Tensor source;
-    int variant, stride;
-    int top, left;        // of the first tile in the result: 0 or -1
-    int in_top, in_left;  // of the first tile in the input
-    int across, tiles, blocks;
-    int depth, vectors, part_vectors;
-    int input_pitch, product_pitch;
-    int plane_count, planes, input_places, product_places;
-    int weights, half_weights, bias, zeros;
-} WinogradArgs;
-
-#define ALONG(i, n) UNROLLED_UP_TO(MAX_POSITIONS, i, n)
+// The three steps of Winograd convolution in float32. winograd_schedules.cl puts them in order.
 
 INLINE void transform_input_tile(const int variant, const Memory *memory, global const WinogradArgs *w, int image,
                                  uint tile, int slot, global float *scratch) {
@@ -87,7 +58,6 @@ INLINE void transform_output_tile(const int variant, const Memory *memory, globa
     }
 }
 
-// `slot` is the tile's number in the tables.
 NOINLINE void read_tile(const Memory *memory, global const WinogradArgs *w, int image, int tile, int slot,
                         global float *scratch) {
     WITH_VARIANT(w->variant, transform_input_tile(variant, memory, w, image, tile, slot, scratch));
@@ -96,19 +66,12 @@ NOINLINE void read_tile(const Memory *memory, global const WinogradArgs *w, int 
 NOINLINE void write_tile(const Memory *memory, global const WinogradArgs *w, int image, uint tile, int slot,
                          global const float *scratch, int first, int vectors) {
     global const Epilogue *epilogue = &w->epilogue;
-    int side = outputs_of(w->variant);
-    int top = w->top + tile / w->across * side;
-    int left = w->left + tile % w->across * side;
-    OutputPatch whole = {image, top, left, side, side, first, vectors};
-    OutputPatch inside = whole;
-    inside.top = imax(top, 0);
-    inside.height = imin(top + side, epilogue->height) - inside.top;
-    inside.left = imax(left, 0);
-    inside.width = imin(left + side, epilogue->width) - inside.left;
-    bool in_place = epilogue->output.span && inside.height == side && inside.width == side;
+    OutputPatch whole = tile_patch(w, image, tile, first, vectors);
+    OutputPatch inside = part_inside(epilogue, whole);
+    bool in_place = epilogue->output.span && inside.height == whole.height && inside.width == whole.width;
     whole = in_place ? patch_in(memory, epilogue->output, whole) : patch_in_scratch(memory->own, whole);
     WITH_VARIANT(w->variant, transform_output_tile(variant, memory, w, slot, scratch, whole));
-    inside.values = patch_at(whole, inside.top - top, inside.left - left);
+    inside.values = patch_at(whole, inside.top - whole.top, inside.left - whole.left);
     inside.pitch = whole.pitch;
     inside.line_pitch = whole.line_pitch;
     run_epilogue(memory, epilogue, &inside);
@@ -128,37 +91,7 @@ INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int i
         .depth = w->depth,
         .vectors = vectors,
         .slope = 1.0f,
-        .widened = w->half_weights ? memory->widened : 0,
+        .widened = w->half_weights ? room_to_widen(memory) : 0,
     };
     if (gemm.rows) run_gemm(&gemm);
-}
-
-NOINLINE void convolve_block(const Memory *memory, global const WinogradArgs *w, uint item) {
-    int image = item / w->blocks;
-    int block = item % w->blocks;
-    int start = part_start(w->tiles, block, w->blocks);
-    int count = part_start(w->tiles, block + 1, w->blocks) - start;
-    ROLLED(i, count) read_tile(memory, w, image, start + i, i, memory->own);
-    for (int first = 0; first < w->vectors; first += w->part_vectors) {
-        int vectors = imin(w->part_vectors, w->vectors - first);
-        ROLLED(plane, w->plane_count)
-            gemm_plane(memory, w, plane, count, memory->own, first * w->plane_count + plane * vectors, 0, vectors);
-        ROLLED(i, count) write_tile(memory, w, image, start + i, i, memory->own, first, vectors);
-    }
-}
-
-INLINE void read_shared_tile(const Memory *memory, global const WinogradArgs *w, uint item) {
-    read_tile(memory, w, item / w->tiles, item % w->tiles, item, memory->shared);
-}
-
-INLINE void gemm_shared(const Memory *memory, global const WinogradArgs *w, uint item) {
-    uint parts = (w->vectors + w->part_vectors - 1) / w->part_vectors;
-    uint plane = item / parts;
-    int first = item % parts * w->part_vectors;
-    int vectors = imin(w->part_vectors, w->vectors - first);
-    gemm_plane(memory, w, plane, memory->images, memory->shared, plane * w->vectors + first, first, vectors);
-}
-
-INLINE void write_shared_tile(const Memory *memory, global const WinogradArgs *w, uint item) {
-    write_tile(memory, w, item / w->tiles, item % w->tiles, item, memory->shared, 0, w->vectors);
 }

@@ -10,13 +10,6 @@
 
 #include "common/winograd.cl"
 
-enum { F2, F3, F4, F6, F4_STRIDED };
-
-#define MAX_POSITIONS 9
-
-INLINE int outputs_of(int variant) { return variant == F2 ? 2 : variant == F3 ? 3 : variant == F6 ? 6 : 4; }
-INLINE int positions_of(int variant) { return variant == F4_STRIDED ? 9 : outputs_of(variant) + 2; }
-
 INLINE void input_of_five(vec *v, vec a, vec b, vec c, vec d, vec e) {
     v[3] = d - b;
     v[0] = 2.0f * (a - c) + v[3];

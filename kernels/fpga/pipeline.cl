@@ -14,6 +14,7 @@
 // MAX_STEPS      vectors in the largest window
 // MAX_WIDTH      pixels in a line buffer of the pool
 // MIN_WIDTH      the fewest pixels that the pool is asked to sweep in a row
+// TABLE_BANKS    LANE_NUM rounded up to a power of two, or 0 for a circuit without tables
 // CHANNEL_DEPTH  of each channel
 
 #pragma OPENCL EXTENSION cl_intel_channels : enable

@@ -56,6 +56,8 @@ EFFECTS = [
     ("export", "", "--data other.data", "rouge"),
     (f"{LOADING} info", "", "--size 16x12", r'"size": \[16, 12\]'),
     ("export", "", "--size 16x12", r"3, 12, 16\]"),
+    ("quantize", "", "--device absent", "error: .*absent"),
+    ("quantize", "", "--all-int8", '"all_int8": true'),
     ("quantize", "", "--size 99999", "error: .*99,?999"),
     (NAMING, "", "--device cpu", '"backend": "cpu"'),
     (ON_A_DEVICE, "", "--device absent", "error: .*absent"),

@@ -28,12 +28,15 @@ def files(tmp_path, monkeypatch):
 
 
 def quantize(*more):
-    return main(["quantize", "pictures", "--weights", "model.weights", "--out", "ranges.json", *more])
+    return main(
+        ["quantize", "pictures", "--weights", "model.weights", "--out", "ranges.json", "--device", "reference", *more]
+    )
 
 
 def test_a_calibration_serves_int8_at_any_size(files, capsys):
     assert quantize("--json", "-") == 0
-    assert json.loads(capsys.readouterr().out) == {"calibration": "ranges.json", "model": "model", "images": 3}
+    record = {"calibration": "ranges.json", "model": "model", "images": 3, "held_out": 0, "boxes": None, "kept": None}
+    assert json.loads(capsys.readouterr().out).items() >= record.items()
     model = yolocl.load(*files, size=8, calibration="ranges.json", **INT8)
     x = resize(picture(0).transpose(2, 0, 1)[::-1] / np.float32(255), 16, 12)[None, :, :8, :8]
     assert model.precision == "int8"
@@ -73,6 +76,12 @@ def test_a_device_without_int8_says_so_before_a_calibration_is_asked_for(files):
     assert "quantize" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("command", [["tune"], ["compile", "--out", "bundle"]])
+def test_commands_that_take_no_calibration_do_not_ask_for_one(command, files, capsys):
+    assert main([*command, "--weights", "model.weights", "--precision", "int8"]) == 1
+    assert "int8" in (error := capsys.readouterr().err) and "calibration" not in error
+
+
 def test_another_models_calibration_is_refused(files, tmp_path):
     quantize()
     files[1].write_bytes(files[1].read_bytes()[:-4] + bytes(4))
@@ -85,7 +94,10 @@ def test_another_models_calibration_is_refused(files, tmp_path):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
+        ({"version": 2}, "lacks the field 'means'"),
+        ({"version": 2, "means": {"input": [None]}, "float_layers": []}, "mean is not a number"),
+        ({"version": 2, "means": {}, "float_layers": [0.5]}, "layers' numbers"),
         ({"format": "yolocl board"}, "not a calibration"),
         ({"ranges": {"input": [1, 0, 1]}}, "not a positive number"),
         ({"ranges": {"input": [1, None, 1e60]}}, "not a positive number"),
@@ -106,3 +118,23 @@ def test_the_first_calibration_still_gives_the_same_integers(tmp_path):
     first, last = model.forward(np.float32([0.1, 1]).reshape(1, 1, 1, 2), [0, 1])
     assert np.rint(first.ravel() * 100).tolist() == [10, 100, 30, -15]
     np.testing.assert_allclose(last.ravel(), [0, 0.9], atol=1e-6)
+
+
+def test_the_second_calibration_still_gives_the_same_integers(tmp_path):
+    """Its first layer has a table, and its last stays in float32."""
+    layers = conv(2, 1, "mish") + conv(1, 1, "linear")
+    (tmp_path / "a.cfg").write_text(cfg_text(layers, width=2, height=1, channels=1))
+    (tmp_path / "a.weights").write_bytes(weights_bytes([0, 0.5, 1, -2, 0.25, 0.5, -1]))
+    model = yolocl.load(tmp_path / "a.cfg", tmp_path / "a.weights", calibration=FORMATS / "calibration-2.json", **INT8)
+    first, last = model.forward(np.float32([0.1, 1]).reshape(1, 1, 1, 2), [0, 1])
+    assert np.rint(first.ravel() * 100).tolist() == [6, 87, 21, -30]
+    np.testing.assert_allclose(last.ravel(), [0.07, 0.985], atol=1e-6)
+
+
+@pytest.mark.parametrize("change", [{"float_layers": [9]}, {"means": {"input": [0.5]}}, {"means": {"up": [0.5]}}])
+def test_means_and_float_layers_must_fit_the_model(change, files, tmp_path):
+    quantize()
+    path = tmp_path / "ranges.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match="other layers"):
+        yolocl.load(*files, calibration=path, **INT8)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tests.support.cfg_text import read_layers
-from tests.support.fpga import calibrated
+from tests.support.int8 import calibrated
 from tests.support.models import POOL, case_of, conv
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.graph import reference
 from yolocl.graph.network import Parameters
 from yolocl.quantization.roles import sums_of
-from yolocl.quantization.scales import Quantization
+from yolocl.quantization.scales import Calibration, Quantization
 from yolocl.tools.verify import relative_error
 
 
@@ -23,7 +23,7 @@ def one_filter_each(folder, kernel, bias, activation):
     network = read_layers(folder, conv(len(kernel), 1, activation), width=5, height=1, channels=1).network
     weights = {0: Parameters(np.float32(kernel).reshape(-1, 1, 1, 1), np.float32(bias))}
     ranges = {"input": np.float32([127]), "0": np.full(len(kernel), 127, np.float32)}
-    return network, weights, Quantization(network, weights, ranges)
+    return network, weights, Quantization(network, weights, Calibration(ranges, 1))
 
 
 def test_results_round_half_up_and_saturate(tmp_path):
@@ -54,3 +54,24 @@ def test_it_stays_near_float32(layers, tmp_path):
     network, weights, x = case_of(tmp_path, layers, batch=2)
     got = in_int8(network, weights, calibrated(network, weights, x), x)
     assert 0 < relative_error(got, reference.run(network, weights, x, network.outputs)[0]) < 0.03
+
+
+def test_the_bias_makes_up_for_what_rounding_takes_from_the_weights(tmp_path):
+    network = read_layers(tmp_path, conv(1, 1, "linear"), width=1, height=1, channels=101).network
+    weights = {0: Parameters(np.float32([127] + [0.4] * 100).reshape(1, -1, 1, 1), np.float32([0]))}
+    x = np.float32([0] + [2] * 100).reshape(1, -1, 1, 1)
+    ranges = {"input": np.full(101, 127, np.float32), "0": np.float32([127])}
+    calibrations = (Calibration(ranges, 2, means) for means in ({}, {"input": x.ravel()}))
+    assert [in_int8(network, weights, Quantization(network, weights, c), x).item() for c in calibrations] == [0, 80]
+
+
+def test_a_faint_channel_gets_finer_steps_as_more_images_bear_it_out(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(2, 1, "linear"), batch=40)
+    weights[0].kernel[1], weights[0].bias[:] = weights[0].kernel[0] / 16, 0
+    one, many = (calibrated(network, weights, images).scales("0") for images in (x[:1], x))
+    assert one[0] == one[1] and 8 < many[0] / many[1] < 16
+
+
+def test_sums_are_clipped_where_their_curve_is_flat(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(4, 1, "logistic"))
+    assert 5 < 127 * calibrated(network, weights, 50 * x).scales("0 sums")[0] < 6

@@ -1,4 +1,4 @@
-"""Intel's FPGA emulator, for the tests that need it, and int8 for any network."""
+"""Intel's FPGA emulator, for the tests that need it."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,8 +10,6 @@ from tests.support.conformance import REPOSITORY
 from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.design import SOURCE
-from yolocl.quantization.calibration import Calibrator
-from yolocl.quantization.scales import Quantization
 from yolocl.runtime.context import context_for
 from yolocl.runtime.devices import list_devices
 
@@ -28,13 +26,6 @@ def circuit(precision, vec_size=None, lane_num=None, **changes):
     design = replace(find_board("emulator").design(precision, vec_size, lane_num), **changes)
     context = context_for(emulator_device())
     return FpgaBackend(context, context.program(SOURCE, design.macros), design)
-
-
-def calibrated(network, weights, images):
-    calibrator = Calibrator(network, weights)
-    for image in images:
-        calibrator.add(image)
-    return Quantization(network, weights, calibrator.ranges())
 
 
 def forbid_source_builds(monkeypatch):

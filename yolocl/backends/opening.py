@@ -65,10 +65,8 @@ def _on_device(chosen: Device, name: str | None, precision: Precision, threads: 
         context = context_for(chosen, threads)
         if chosen.kind == "fpga" and name not in (None, "fpga"):
             raise InputError(f"{chosen.name} is an FPGA, and runs only the fpga backend, not {name!r}.")
-        if chosen.kind != "fpga" and (name == "fpga" or precision.calibrated):
-            raise InputError(
-                f"The fpga backend and int8 do not run on {chosen.name}. Choose device 'fpga' or 'reference'."
-            )
+        if chosen.kind != "fpga" and name == "fpga":
+            raise InputError(f"The fpga backend does not run on {chosen.name}. Choose device 'fpga'.")
         if chosen.is_rusticl and name == "cpu":
             raise BuildError(f"The cpu backend crashes Mesa's compiler on {chosen.name}. Leave the backend out.")
         return open_backend(context, name, precision)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from yolocl.engine.interface import Backend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
-from yolocl.plan.precision import FP16, Precision
+from yolocl.plan.precision import FP16, INT8, Precision
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
 
@@ -30,9 +30,11 @@ class Registered(NamedTuple):
     module: str  # below yolocl.backends. It is imported only if it is used
     type_name: str
     suits: Callable[[Device, Precision], bool] = lambda device, precision: False
+    in_int8: tuple[str, str] | None = None  # the module and the type for that precision, if they are others
 
-    def load(self) -> BackendType:
-        kind: BackendType = getattr(import_module(f"yolocl.backends.{self.module}"), self.type_name)
+    def load(self, precision: Precision) -> BackendType:
+        module, name = self.in_int8 if self.in_int8 and precision == INT8 else (self.module, self.type_name)
+        kind: BackendType = getattr(import_module(f"yolocl.backends.{module}"), name)
         return kind
 
 
@@ -50,7 +52,7 @@ def _for_tensor_cores(device: Device, precision: Precision) -> bool:
 
 # With no name given, the last that suits the device and works on it is used.
 BACKENDS = {
-    "cpu": Registered("cpu.backend", "CpuBackend", _for_cpu_kernels),
+    "cpu": Registered("cpu.backend", "CpuBackend", _for_cpu_kernels, ("cpu.int8.backend", "Int8CpuBackend")),
     "gpu": Registered("gpu.backend", "GpuBackend", _for_portable_kernels),
     "nvidia": Registered("nvidia.backend", "HopperBackend", _for_tensor_cores),
     "nvidia-mma": Registered("nvidia.backend", "MmaBackend"),
@@ -70,8 +72,9 @@ def open_backend(context: Context, name: str | None, precision: Precision) -> Ba
                 warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
     if name not in BACKENDS:
         raise InputError(f"There is no backend {name!r}. Choose from {', '.join(BACKENDS)}.")
-    kind = BACKENDS[name].load()
+    kind = BACKENDS[name].load(precision)
     if precision not in kind.precisions:
         offered = ", ".join(map(str, kind.precisions))
-        raise InputError(f"The {name} backend has no precision {precision.name!r}. It offers {offered}.")
+        advice = " int8 runs on the devices 'cpu', 'fpga' and 'reference'." * (precision == INT8)
+        raise InputError(f"The {name} backend has no precision {precision.name!r}. It offers {offered}.{advice}")
     return kind.open(context, precision)

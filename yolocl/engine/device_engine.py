@@ -20,7 +20,7 @@ from yolocl.engine.upload import Upload
 from yolocl.engine.workspace import Workspace
 from yolocl.errors import ModelError
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.plan.planner import make_plan
+from yolocl.plan.planner import Plan, make_plan
 from yolocl.plan.precision import Precision, overflow_error
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.context import device_errors
@@ -52,13 +52,21 @@ def _finite_weights(precision: Precision) -> Iterator[None]:
 
 
 class DeviceEngine(Generic[Builder]):
-    def __init__(self, backend: Builder, network: Network, weights: Weights, wanted: Sequence[int], batch: int) -> None:
+    def __init__(
+        self,
+        backend: Builder,
+        network: Network,
+        weights: Weights,
+        wanted: Sequence[int],
+        batch: int,
+        plan: Plan | None = None,
+    ) -> None:
         self.backend, self.network, self.wanted = backend, network, wanted
         self._device = backend.context.device
         self._lock = threading.Lock()
         self._free_slots: list[_Slot] = []
         self._readers: dict[Tensor, tuple[Launch, cl.Buffer]] = {}
-        self.plan = make_plan(network, weights, wanted, backend.target)
+        self.plan = plan or make_plan(network, weights, wanted, backend.target)
         keep_after_fork(self)
         with device_errors(self._device):
             self.queue, self._copies = backend.context.new_queue(), backend.context.new_queue()

@@ -10,7 +10,7 @@ from yolocl.formats.model import ModelFiles, read_model
 from yolocl.pipeline.batching import suited_batch
 from yolocl.pipeline.runner import Runner
 from yolocl.plan.precision import precision_named
-from yolocl.quantization.calibration import ranges_for
+from yolocl.quantization.calibration import calibration_for
 from yolocl.quantization.scales import Quantization
 from yolocl.util import arguments
 from yolocl.util.arguments import PathArgument, as_path
@@ -52,11 +52,11 @@ def open_runner(
 
     def load(chosen: Backend, is_last: bool) -> Runner:
         # The device comes first, so that nobody is sent to calibrate for a precision that it lacks.
-        ranges = ranges_for(number_format, as_path(calibration, "calibration"), network, files.weights)
+        calibrated = calibration_for(number_format, as_path(calibration, "calibration"), network, files.weights)
         images = batch or suited_batch(chosen, network)
         chosen.accept(network, images)
         weights = read_weights()
-        quantization = Quantization(network, weights, ranges) if ranges else None
+        quantization = Quantization(network, weights, calibrated) if calibrated else None
         runner = Runner(files.name, model.names, network, weights, chosen, images, quantization, opencv_resize)
         runner.compile(everything=not is_last)  # now, so that the first call is as quick as the rest
         return runner

@@ -25,5 +25,5 @@ FUSED_ACTIVATIONS = {
     "logistic": FusedActivation("logistic"),
 }
 
-# Those that are only a slope, which is all that the FPGA and int8 can fuse.
+# Those that are only a slope, which is all that the FPGA and int8 can apply without a table.
 SLOPES = {name: fused.slope for name, fused in FUSED_ACTIVATIONS.items() if fused.function == "linear"}

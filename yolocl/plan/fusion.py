@@ -74,7 +74,8 @@ def _fuse_resampling(stages: list[Stage], target: Target) -> list[Stage]:
     for stage in stages:
         if isinstance(stage, Reduce) and _halves(stage) and (convs := convs_behind(stage.source)):
             # The pool of a concatenation is the concatenation of the pools.
-            parts = [target.tensor(stage.output.shape._replace(channels=conv.shape.channels)) for conv in convs]
+            shapes = [stage.output.shape._replace(channels=conv.shape.channels) for conv in convs]
+            parts = [target.tensor(shape, stage.output.packing) for shape in shapes]
             if len(convs) == 1:
                 parts = [stage.output]
             else:

@@ -32,18 +32,18 @@ def lower(
     tensors = {INPUT: target.tensor(network.input_shape)}
     for layer in network.layers:
         if layer.index in needed:
-            lowering = _Lowering(layer, weights, target)
+            lowering = Lowering(layer, weights, target)
             tensors[layer.index] = lowering.run([tensors[index] for index in layer.inputs])
             found += lowering.found
             lowering.found.clear()  # its stages refer to it, and a cycle would keep the weights after `close`
     return found, tensors
 
 
-class _Lowering:
+class Lowering:
     """Collects the stages of one layer. Each method returns the tensor that holds its result."""
 
-    def __init__(self, layer: layers.Layer, weights: Weights, target: Target) -> None:
-        self.layer, self.weights, self.target = layer, weights, target
+    def __init__(self, layer: layers.Layer, weights: Weights, target: Target, packing: int = 1) -> None:
+        self.layer, self.weights, self.target, self.packing = layer, weights, target, packing
         self.found: list[Stage] = []
 
     def run(self, inputs: list[Tensor]) -> Tensor:
@@ -103,7 +103,7 @@ class _Lowering:
         )
 
     def emit(self, kind: Callable[..., Stage], result: Shape, /, **settings: Any) -> Tensor:
-        output = self.target.tensor(result)
+        output = self.target.tensor(result, self.packing)
         self.found.append(kind(layer=self.layer.index, output=output, **settings))
         return output
 

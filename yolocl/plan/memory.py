@@ -41,7 +41,7 @@ def _view(parent: Tensor, first: int, like: Tensor) -> Tensor:
     """The last run of a tensor's channels also owns its padding."""
     channels = like.shape.channels
     span = parent.span - first if first + channels == parent.shape.channels else channels
-    return Tensor(like.shape, span, parent, first)
+    return Tensor(like.shape, span, parent, first, packing=parent.packing)
 
 
 def _aligned(view: Tensor, target: Target) -> bool:
@@ -67,11 +67,12 @@ def allocate(stages: list[Stage], source: Tensor, kept: Collection[Tensor], targ
             root, first = roots[tensor]
             if root not in placed:
                 placed.add(root)
-                root.pitch = target.pitch(root.span)
-                length = round_up(root.shape.pixels * root.pitch, _ALIGNMENT)
-                root.offset = arena.take(length)
+                root.pitch = target.pitch(root.span // root.packing) * root.packing
+                length = round_up(root.shape.pixels * root.pitch // root.packing, _ALIGNMENT)
+                start = arena.take(length)
+                root.offset = start * root.packing
                 last = last_use[root]
-                freed_at[last + 2 + (last in before_depthwise)].append((root.offset, root.offset + length))
+                freed_at[last + 2 + (last in before_depthwise)].append((start, start + length))
             tensor.offset, tensor.pitch = root.offset + first, root.pitch
     return arena.size
 

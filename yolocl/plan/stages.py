@@ -28,6 +28,7 @@ class Tensor:
     first: int = 0
     offset: int = 0
     pitch: int = 0
+    packing: int = 1  # values in one element of the arena, as 4 bytes in a float. Offset and pitch count values
 
     @property
     def root(self) -> Tensor:

@@ -21,5 +21,5 @@ class Target:
     pitch: Callable[[int], int] = lambda span: span  # elements from one pixel to the next
     reads_narrow: Callable[[Conv], bool] = lambda conv: False  # whether it takes an image of NARROW_SPAN channels
 
-    def tensor(self, shape: Shape) -> Tensor:
-        return Tensor(shape, round_up(shape.channels, self.vector))
+    def tensor(self, shape: Shape, packing: int = 1) -> Tensor:
+        return Tensor(shape, round_up(shape.channels, self.vector), packing=packing)

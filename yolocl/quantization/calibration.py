@@ -1,81 +1,43 @@
-"""The ranges of a model's feature maps, which int8 needs: measuring them on images, and their file."""
+"""A calibration's file. Version 1 holds the ranges. Version 2 adds the means and the layers that stay in float32."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from yolocl.errors import InputError, ModelError
-from yolocl.graph import reference
-from yolocl.graph.activations import ACTIVATIONS
-from yolocl.graph.layers import INPUT
-from yolocl.graph.network import Floats, Network, Weights
+from yolocl.errors import InputError
+from yolocl.graph.network import Floats, Network
 from yolocl.plan.precision import Precision
-from yolocl.quantization.roles import sums_of
-from yolocl.quantization.scales import Ranges, map_name, measured_maps, sums_name
+from yolocl.quantization.scales import Calibration, map_name, measured_maps
 from yolocl.util.files import write_whole
 from yolocl.util.stored import fields_of, header, read_stored
 
-VERSION = 1
+VERSION = 2
 REMEDY = "Make one with `yolocl quantize IMAGES --out FILE` and the same model."
-
-_HEADROOM, _MIN_SHARE = 2, 0.125  # for a channel of a head: over its own peak, and of the whole map's
-_SMALLEST, _LARGEST = 1e-12, 1e30
+SMALLEST, LARGEST = 1e-12, 1e30  # of a range
 
 
-class Calibrator:
-    """Runs images through the float32 reference, and keeps the largest magnitude in each channel."""
-
-    def __init__(self, network: Network, weights: Weights) -> None:
-        self._network, self._weights = network, weights
-        self._peaks = {name: np.zeros(channels, np.float32) for name, channels in measured_maps(network).items()}
-        self.images = 0
-
-    def add(self, image: Floats) -> None:
-        for name, values in self._maps(image):
-            if name in self._peaks:
-                self._peaks[name] = np.maximum(self._peaks[name], np.abs(values).max(axis=(1, 2)))
-                if not self._peaks[name].max() <= _LARGEST:
-                    raise ModelError(f"Layer {name} overflows or gives NaN, so it has no range. Check the weights.")
-        self.images += 1
-
-    def ranges(self) -> Ranges:
-        """One range for all of a feature map's channels, since one that is small here may be large on other images.
-
-        A head's input is the exception: its box fields are far smaller than its scores, and need the finer steps.
-        """
-        ranges = {name: np.full_like(peaks, max(peaks.max(), 2 * _SMALLEST)) for name, peaks in self._peaks.items()}
-        for name in {map_name(head.inputs[0]) for head in self._network.heads} & ranges.keys():
-            ranges[name] = np.clip(_HEADROOM * self._peaks[name], _MIN_SHARE * ranges[name], ranges[name])
-        return ranges
-
-    def _maps(self, image: Floats) -> Iterator[tuple[str, Floats]]:
-        maps = {INPUT: image}
-        yield map_name(INPUT), image
-        for layer in self._network.layers:
-            inputs, parameters = [maps[index] for index in layer.inputs], self._weights.get(layer.index)
-            if (sums := sums_of(self._network, layer)) and sums.host_activation:
-                linear = reference.run_layer(replace(layer, activation="linear"), inputs, parameters)  # type: ignore[call-arg]
-                yield sums_name(layer.index, sums), linear
-                maps[layer.index] = ACTIVATIONS[sums.host_activation](linear)
-            else:
-                maps[layer.index] = reference.run_layer(layer, inputs, parameters)
-            yield map_name(layer.index), maps[layer.index]
+def as_stored(values: Floats) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]
 
 
-def write_calibration(path: Path, calibrator: Calibrator, model: str, weights: Path) -> None:
-    fields = header("calibration", VERSION) | {"model": model, "weights_sha256": _digest(weights)}
-    ranges = {name: [float(f"{value:.6g}") for value in values] for name, values in calibrator.ranges().items()}
-    text = json.dumps(fields | {"images": calibrator.images, "ranges": ranges})
+def write_calibration(path: Path, calibration: Calibration, model: str, weights: Path, images: int) -> None:
+    def stored(by_map: Mapping[str, Floats]) -> dict[str, list[float]]:
+        return {name: as_stored(values) for name, values in by_map.items()}
+
+    fields = header("calibration", VERSION) | {"model": model, "weights_sha256": _digest(weights), "images": images}
+    fields |= {"float_layers": sorted(calibration.float_layers)}
+    text = json.dumps(fields | {"ranges": stored(calibration.ranges), "means": stored(calibration.means)})
     write_whole(path, f"{{\n{text[1:]}\n".encode())  # on two lines, so that --json never takes it for an old log
 
 
-def ranges_for(precision: Precision, path: Path | None, network: Network, weights: Path | None) -> Ranges | None:
+def calibration_for(
+    precision: Precision, path: Path | None, network: Network, weights: Path | None
+) -> Calibration | None:
     """The calibration that `precision` needs, if any."""
     if precision.calibrated and path is None:
         raise InputError(
@@ -86,20 +48,34 @@ def ranges_for(precision: Precision, path: Path | None, network: Network, weight
     return read_calibration(path, network, weights) if path else None
 
 
-def read_calibration(path: Path, network: Network, weights: Path | None) -> Ranges:
-    """The ranges, if they were measured for these layers and weights. The input's size may differ."""
-    fields = read_stored(path, "calibration", VERSION, REMEDY)
+def read_calibration(path: Path, network: Network, weights: Path | None) -> Calibration:
+    """It must have been made for these layers and weights. The input's size may differ."""
+    fields = read_stored(path, "calibration", VERSION, REMEDY, oldest=1)
     with fields_of(path, REMEDY), np.errstate(over="ignore"):
-        model, digest = fields["model"], fields["weights_sha256"]
-        ranges = {name: np.array(values, np.float32) for name, values in fields["ranges"].items()}
-        if not all(((values >= _SMALLEST) & (values <= _LARGEST)).all() for values in ranges.values()):
+        model, digest, version = fields["model"], fields["weights_sha256"], int(fields["version"])
+        ranges = _arrays(fields["ranges"])
+        if not all(((values >= SMALLEST) & (values <= LARGEST)).all() for values in ranges.values()):
             raise ValueError("a range is not a positive number")
+        means, float_layers = (_arrays(fields["means"]), fields["float_layers"]) if version > 1 else ({}, [])
+        if not all((np.abs(values) <= LARGEST).all() for values in means.values()):
+            raise ValueError("a mean is not a number")
+        if not isinstance(float_layers, list) or any(type(index) is not int for index in float_layers):
+            raise ValueError("float_layers must be a list of layers' numbers")
     needed = measured_maps(network)
-    if any(name not in ranges or ranges[name].shape != (channels,) for name, channels in needed.items()):
+    shapes = {map_name(index): network.shape_of(index)[:1] for index in range(-1, len(network.layers))}
+    if (
+        any(name not in ranges or ranges[name].shape != (channels,) for name, channels in needed.items())
+        or any(values.shape != shapes.get(name) for name, values in means.items())
+        or not all(0 <= index < len(network.layers) for index in float_layers)
+    ):
         raise InputError(f"{path} was made for {model}, which has other layers than this model. {REMEDY}")
     if weights and digest != _digest(weights):
         raise InputError(f"{path} was made for other weights than {weights}. {REMEDY}")
-    return {name: ranges[name] for name in needed}
+    return Calibration({name: ranges[name] for name in needed}, version, means, frozenset(float_layers))
+
+
+def _arrays(by_map: Mapping[str, list[float]]) -> dict[str, Floats]:
+    return {name: np.array(values, np.float32) for name, values in by_map.items()}
 
 
 def _digest(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""The NumPy definition of a network in int8. The FPGA matches it bit for bit."""
+"""The NumPy definition of a network in int8. Every device matches it bit for bit."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from yolocl.graph import reference, windows
 from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.layers import INPUT, Layer, Pool, Shortcut
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.quantization.roles import WeightedSum, layers_behind, role_of, shortcut_operand, sums_of
+from yolocl.quantization.roles import WeightedSum, layers_behind, shortcut_operand, sums_of
 from yolocl.quantization.scales import INT8_MAX, Int8Filters, Int8s, Quantization, map_name, sums_name
 
 Maps = dict[int, NDArray[Any]]  # by layer: float32 if the host made it, and otherwise int8
@@ -21,43 +21,45 @@ Maps = dict[int, NDArray[Any]]  # by layer: float32 if the host made it, and oth
 class Int8Reference:
     def __init__(self, network: Network, weights: Weights, quantization: Quantization, wanted: Sequence[int]) -> None:
         self._network, self._weights, self._quantization, self._wanted = network, weights, quantization, wanted
-        self._layers = layers_behind(network, wanted)
+        self.layers = layers_behind(network, wanted)
         self._filters = {
             layer.index: quantization.filters(layer, sums)
-            for layer in self._layers
-            if (sums := sums_of(network, layer))
+            for layer in self.layers
+            if (sums := sums_of(network, layer)) and quantization.datapath.role(network, layer) == "sums"
         }
 
     def run(self, image: Floats) -> list[Floats]:
         """The wanted layers' [C, H, W] outputs, scaled back to float32."""
         maps: Maps = {INPUT: image}
-        for layer in self._layers:
-            maps[layer.index] = self._run_layer(layer, maps)
-        return [self._floats(maps, index) for index in self._wanted]
+        for layer in self.layers:
+            maps[layer.index] = self.run_layer(layer, maps)
+        return [self.floats(maps, index) for index in self._wanted]
 
-    def _run_layer(self, layer: Layer, maps: Maps) -> NDArray[Any]:
-        role = role_of(self._network, layer)
+    def run_layer(self, layer: Layer, maps: Maps) -> NDArray[Any]:
+        role = self._quantization.datapath.role(self._network, layer)
         if role == "alias":
             return maps[layer.inputs[0]]
         if role == "host":
-            floats = [self._floats(maps, index) for index in layer.inputs]
+            floats = [self.floats(maps, index) for index in layer.inputs]
             return reference.run_layer(layer, floats, self._weights.get(layer.index))
-        inputs = [self._int8s(maps, index) for index in layer.inputs]
+        inputs = [self.int8s(maps, index) for index in layer.inputs]
         sums = sums_of(self._network, layer)
         if sums is None:  # a pool pads with minus infinity, which takes floats
             exact = [x.astype(np.float32) for x in inputs] if isinstance(layer, Pool) else inputs
             return reference.run_layer(layer, exact).astype(np.int8)
         filters = self._filters[layer.index]
         result = _rescale(_totals(layer, sums, inputs, filters.kernel), filters)
-        if sums.host_activation:
-            return ACTIVATIONS[sums.host_activation](self._quantization.to_floats(result, sums_name(layer.index, sums)))
+        if self._quantization.datapath.looks_up(sums):
+            return self._quantization.look_up(layer, sums, result)
+        if sums.curve:
+            return ACTIVATIONS[sums.curve](self._quantization.to_floats(result, sums_name(layer.index, sums)))
         return result.repeat(sums.repeat, axis=1).repeat(sums.repeat, axis=2)
 
-    def _floats(self, maps: Maps, index: int) -> Floats:
+    def floats(self, maps: Maps, index: int) -> Floats:
         x = maps[index]
         return self._quantization.to_floats(x, map_name(index)) if x.dtype == np.int8 else x
 
-    def _int8s(self, maps: Maps, index: int) -> Int8s:
+    def int8s(self, maps: Maps, index: int) -> Int8s:
         x = maps[index]
         return x if x.dtype == np.int8 else self._quantization.to_int8(x, map_name(index))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from yolocl.graph.layers import Layer, Shape, Window
 from yolocl.graph.network import Network, Weights
 from yolocl.plan.activations import SLOPES
 
-# An alias is its input. A move only picks and places values, so it keeps their int8 scales. The host works in float32.
+# An alias is its input. A move only picks and places values, so it keeps their int8 scales. A layer of the host works
+# in float32: in NumPy beside an FPGA, and in the float32 kernels on any other device.
 Role = Literal["alias", "move", "sums", "host"]
 
 
@@ -29,13 +31,33 @@ class WeightedSum(NamedTuple):
 
     @property
     def slope(self) -> float:
-        """What the device applies: nothing, if the activation is the host's."""
-        return SLOPES["linear" if self.host_activation else self.activation]
+        """What is applied to the sums before they are rounded: nothing, if the activation is a curve."""
+        return SLOPES["linear" if self.curve else self.activation]
 
     @property
-    def host_activation(self) -> str | None:
+    def curve(self) -> str | None:
         """The activation, if it is more than a slope."""
         return None if self.activation in SLOPES else self.activation
+
+    @property
+    def fits_table(self) -> bool:
+        """Whether the activation is a curve that takes each value alone."""
+        return self.curve is not None and not self.curve.startswith("normalize_channels")
+
+
+@dataclass(frozen=True)
+class Datapath:
+    """How much of a network runs in int8."""
+
+    tables: bool = False  # whether curves are looked up in int8. Otherwise they are computed in float32
+    float_layers: frozenset[int] = frozenset()
+
+    def role(self, network: Network, layer: Layer) -> Role:
+        role = role_of(network, layer)
+        return "host" if layer.index in self.float_layers and role != "alias" else role
+
+    def looks_up(self, sums: WeightedSum) -> bool:
+        return self.tables and sums.fits_table
 
 
 def role_of(network: Network, layer: Layer) -> Role:

@@ -1,4 +1,4 @@
-"""The int8 arithmetic that the FPGA and its NumPy reference share.
+"""The int8 arithmetic that all devices and the NumPy reference share.
 
 A value is an integer from -127 to 127 times its channel's scale. The scales of a layer's input are folded into its
 weights, which are then scaled for each filter. So a route or a pool never has to rescale anything.
@@ -7,22 +7,37 @@ weights, which are then scaled for each filter. So a route or a pool never has t
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.graph import layers
+from yolocl.graph.activations import ACTIVATIONS
 from yolocl.graph.layers import INPUT, Layer
 from yolocl.graph.network import Floats, Network, Weights
-from yolocl.quantization.roles import WeightedSum, filters_of, role_of, sums_of
+from yolocl.quantization.roles import Datapath, WeightedSum, filters_of, role_of, sums_of
 
 Int8s = NDArray[np.int8]
 Ranges = Mapping[str, Floats]  # by feature map: for each channel, the value that 127 stands for
 
 INT8_MAX = 127
-_MAX_BIAS = 1 << 30  # leaves the other half of an int32 to the sum of the largest window
+# By version. The first leaves half of an int32 to the sum. The second keeps a total exact in float32.
+_MAX_BIAS = {1: 1 << 30, 2: 1 << 22}
 _GAIN_BITS, _MAX_SHIFT = 15, 62
+
+
+@dataclass(frozen=True)
+class Calibration:
+    ranges: Ranges
+    version: int  # of the file, which also fixes how weights and activations are rounded
+    means: Mapping[str, Floats] = field(default_factory=dict)  # by feature map: each channel's
+    float_layers: frozenset[int] = frozenset()
+
+    @property
+    def datapath(self) -> Datapath:
+        return Datapath(self.version > 1, self.float_layers)
 
 
 class Int8Filters(NamedTuple):
@@ -40,8 +55,8 @@ def map_name(layer: int) -> str:
 
 
 def sums_name(layer: int, sums: WeightedSum) -> str:
-    """The feature map that a layer's sums go to: its output, unless the host has still to activate them."""
-    return f"{layer} sums" if sums.host_activation else map_name(layer)
+    """The feature map that a layer's sums go to: its output, unless a curve has still to be applied."""
+    return f"{layer} sums" if sums.curve else map_name(layer)
 
 
 def measured_maps(network: Network) -> dict[str, int]:
@@ -56,13 +71,17 @@ def measured_maps(network: Network) -> dict[str, int]:
 
 
 class Quantization:
-    def __init__(self, network: Network, weights: Weights, ranges: Ranges) -> None:
-        self._network, self._weights = network, weights
-        self._scales = {name: values / np.float32(INT8_MAX) for name, values in ranges.items()}
+    def __init__(self, network: Network, weights: Weights, calibration: Calibration) -> None:
+        self._network, self._weights, self.calibration = network, weights, calibration
+        self.datapath = calibration.datapath
+        self._scales = {name: values / np.float32(INT8_MAX) for name, values in calibration.ranges.items()}
         self._level_reorg_inputs()
         for layer in network.layers:
             if role_of(network, layer) in ("alias", "move"):
                 self._scales[map_name(layer.index)] = self._moved_scales(layer)
+
+    def scales(self, name: str) -> Floats:
+        return self._scales[name]
 
     def to_int8(self, x: Floats, name: str) -> Int8s:
         with np.errstate(over="ignore"):
@@ -74,18 +93,38 @@ class Quantization:
 
     def filters(self, layer: Layer, sums: WeightedSum) -> Int8Filters:
         kernel, bias = filters_of(layer, sums, self._weights)
-        kernel = kernel * self._input_scales(layer, sums)
-        unit = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / INT8_MAX, np.abs(bias) / _MAX_BIAS)
+        version, input_scales = self.calibration.version, self._along_kernel(layer, sums, self._scales)
+        kernel = kernel * input_scales
+        unit = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / INT8_MAX, np.abs(bias) / _MAX_BIAS[version])
         unit = np.maximum(unit, np.finfo(np.float32).tiny)  # what one step of a filter's sum stands for
         ratio = unit.astype(np.float64) / self._scales[sums_name(layer.index, sums)]
         shift = np.clip(_GAIN_BITS - np.frexp(ratio)[1], 0, _MAX_SHIFT)
         gain = np.minimum(np.ldexp(ratio, shift), (1 << _GAIN_BITS) - 1)
-        whole = (np.rint(values).astype(np.int32) for values in (bias / unit, gain, gain * sums.slope, shift))
-        return Int8Filters(np.rint(kernel / unit[:, None, None, None]).astype(np.int8), *whole)
+        gains, bias = [gain, gain * sums.slope], bias / unit
+        kernel /= unit[:, None, None, None]
+        rounded = np.rint(kernel)
+        if version > 1:  # with an odd gain, no result in range is a tie, so every way of rounding agrees
+            gains = [np.where(values >= 0.5, values // 2 * 2 + 1, 0) for values in gains]
+        if map_name(layer.inputs[0]) in self.calibration.means and not isinstance(layer, layers.Shortcut):
+            mean_steps = self._along_kernel(layer, sums, self.calibration.means) / input_scales
+            lost = np.einsum("fcyx,fc->f", kernel - rounded, mean_steps[:, :, 0, 0], dtype=np.float64)
+            bias = bias + lost  # what rounding the weights takes from the average sum
+        whole = (np.rint(values).astype(np.int32) for values in (bias, *gains, shift))
+        return Int8Filters(rounded.astype(np.int8), *whole)
 
-    def _input_scales(self, layer: Layer, sums: WeightedSum) -> Floats:
-        """Shaped to multiply the layer's kernel."""
-        count, inputs = sums.shape.channels, [self._scales[map_name(source)] for source in layer.inputs]
+    def table(self, layer: Layer, sums: WeightedSum) -> Int8s:
+        """[channels, 256]: the curve's result for each of the rounded sums, in the order of the unsigned byte."""
+        steps = np.arange(256, dtype=np.uint8).view(np.int8)[None, None]
+        values = ACTIVATIONS[sums.activation](self.to_floats(steps, sums_name(layer.index, sums)))
+        return self.to_int8(values, map_name(layer.index))[:, 0]
+
+    def look_up(self, layer: Layer, sums: WeightedSum, x: Int8s) -> Int8s:
+        places = x.view(np.uint8).reshape(len(x), -1)
+        return np.take_along_axis(self.table(layer, sums), places, axis=1).reshape(x.shape)
+
+    def _along_kernel(self, layer: Layer, sums: WeightedSum, by_map: Mapping[str, Floats]) -> Floats:
+        """A value for each input channel, shaped to multiply the layer's kernel."""
+        count, inputs = sums.shape.channels, [by_map[map_name(source)] for source in layer.inputs]
         if isinstance(layer, layers.Shortcut):
             return np.stack([np.pad(scales, (0, count))[:count] for scales in inputs], axis=1)[:, None, :, None]
         return inputs[0].reshape(sums.groups, -1, 1, 1).repeat(count // sums.groups, axis=0)

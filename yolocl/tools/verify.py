@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.backends.reference import ReferenceEngine, as_tensor
@@ -16,11 +17,14 @@ from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.graph import reference
 from yolocl.graph.decode import decode
 from yolocl.graph.layers import INPUT
-from yolocl.graph.network import Floats
+from yolocl.graph.network import Floats, Weights
 from yolocl.graph.resize import letterbox_placement
 from yolocl.pipeline.runner import Runner
+from yolocl.plan.precision import FP32
 from yolocl.plan.stages import Tensor
+from yolocl.quantization.reference import Int8Reference, Maps
 from yolocl.quantization.roles import layers_behind
+from yolocl.quantization.scales import Quantization
 from yolocl.runtime.context import device_errors
 from yolocl.util.limits import IMAGE_CHANNELS
 
@@ -55,6 +59,11 @@ def verify(runner: Runner) -> Iterator[StageError]:
     image = np.random.default_rng(0).random((1, *network.input_shape), np.float32)
     # The image goes last in a full batch, among blank ones, which also shows whether images stay apart.
     batch = np.concatenate([np.zeros((runner.batch - 1, *network.input_shape), np.float32), image])
+    if runner.quantization:
+        with device_errors(engine.backend.context.device):
+            yield from verify_int8(engine, runner.weights, runner.quantization, batch)
+            yield from _check_both_ends(engine, image, FP32.tolerance)
+        return
     layers = sorted({*engine.plan.layers.values(), *network.outputs} - {INPUT})
     want = dict(zip(layers, reference.run(network, runner.weights, image, layers), strict=True)) | {INPUT: image}
     with device_errors(engine.backend.context.device):
@@ -64,6 +73,57 @@ def verify(runner: Runner) -> Iterator[StageError]:
         yield StageError(layer, "whole network in one run", relative_error(got[-1:], want[layer]), tolerance)
     with device_errors(engine.backend.context.device):
         yield from _check_both_ends(engine, image, tolerance)
+
+
+def verify_int8(
+    engine: DeviceEngine[KernelBackend], weights: Weights, quantization: Quantization, batch: Floats
+) -> Iterator[StageError]:
+    """For the last image. The reference goes on from what the device made, so that each stage stands alone.
+
+    A layer that stays in float32 is held to that precision's tolerance, and everything else must be exact.
+    """
+    engine.send(batch)
+    made = _maps_on_device(engine, len(batch))
+    exact = Int8Reference(engine.network, weights, quantization, engine.wanted)
+    maps: Maps = {INPUT: batch[-1]}
+    for layer in (None, *exact.layers):
+        index = layer.index if layer else INPUT
+        own = maps[index] = exact.run_layer(layer, maps) if layer else maps[INPUT]
+        for got, label in sorted(made.get(index, []), key=lambda found: found[0].dtype != own.dtype):
+            want = exact.int8s(maps, index) if got.dtype == np.int8 else exact.floats(maps, index)
+            tolerance = FP32.tolerance if got.dtype == own.dtype == np.float32 else 0.0
+            error = relative_error(got.astype(np.float32), want.astype(np.float32))
+            yield StageError(max(index, 0), label, error, tolerance)
+            if got.dtype == own.dtype:
+                maps[index] = got
+    for index, got in zip(engine.wanted, engine.forward(batch), strict=True):
+        error = relative_error(got[-1], exact.floats(maps, index))
+        yield StageError(index, "whole network in one run", error, 0.0)
+
+
+def _maps_on_device(engine: DeviceEngine[KernelBackend], images: int) -> dict[int, list[tuple[NDArray[Any], str]]]:
+    """Runs the steps one by one. For each layer, the last image's floats or bytes or both, with what made them."""
+    plan, seen = engine.plan, {engine.plan.input}
+    made: dict[int, list[tuple[NDArray[Any], str]]] = {}
+
+    def keep(tensors: Iterable[Tensor], label: str) -> None:
+        for tensor in tensors:
+            if tensor in plan.layers and tensor not in seen:
+                seen.add(tensor)
+                (channels, height, width), root = tensor.shape, tensor.root
+                pixels = np.empty((height, width, root.pitch), np.int8 if tensor.packing > 1 else np.float32)
+                start = 4 * (images - 1) * plan.image_stride + root.offset * pixels.itemsize
+                cl.enqueue_copy(engine.queue, pixels, engine.workspace.arena, src_offset=start)
+                values = pixels[..., tensor.offset - root.offset :][..., :channels].transpose(2, 0, 1)
+                made.setdefault(plan.layers[tensor], []).append((np.ascontiguousarray(values), label))
+
+    for step in engine.separate_steps():
+        keep(step.stages[0].reads, "route")  # a route is whole once something reads it
+        for launch in step.launches:
+            launch.enqueue(engine.queue, images)
+        keep(step.stages[-1].writes, step.stages[-1].label)
+    keep(plan.outputs.values(), "route")
+    return made
 
 
 def _check_both_ends(engine: DeviceEngine[KernelBackend], image: Floats, tolerance: float) -> Iterator[StageError]:

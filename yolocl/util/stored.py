@@ -17,8 +17,8 @@ def header(kind: str, version: int) -> dict[str, Any]:
     return {"format": f"yolocl {kind}", "version": version}
 
 
-def read_stored(path: Path, kind: str, version: int, remedy: str) -> dict[str, Any]:
-    """The file's fields, if it is a `kind` file of this `version`. `remedy` is a sentence for any error."""
+def read_stored(path: Path, kind: str, version: int, remedy: str, oldest: int | None = None) -> dict[str, Any]:
+    """The fields of a `kind` file of this `version`, or from `oldest` to it. `remedy` is a sentence for any error."""
     try:
         exists = path.is_file()
         fields = json.loads(path.read_bytes()) if exists and path.stat().st_size <= _MAX_BYTES else None
@@ -30,7 +30,7 @@ def read_stored(path: Path, kind: str, version: int, remedy: str) -> dict[str, A
         raise InputError(f"{path}: no such {kind} file. {remedy}")
     if not isinstance(fields, dict) or fields.get("format") != f"yolocl {kind}":
         raise InputError(f"{path} is not a {kind} file. {remedy}")
-    if fields.get("version") != version:
+    if fields.get("version") not in range(oldest or version, version + 1):
         raise InputError(
             f"{path} is in version {fields.get('version')!r} of the {kind} format, and this yolocl reads version "
             f"{version}. Upgrade yolocl."

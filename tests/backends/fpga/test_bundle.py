@@ -10,9 +10,11 @@ import pytest
 
 import yolocl
 from tests.support.fpga import FORMATS, forbid_source_builds
-from tests.support.models import DETECTOR, assert_same_boxes, conv, picture, write_model
+from tests.support.int8 import calibrated
+from tests.support.models import DETECTOR, assert_same_boxes, case_of, conv, picture, write_model
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.bundle import compile_bundle, open_bundle
+from yolocl.backends.reference import ReferenceEngine
 from yolocl.cli.main import main
 from yolocl.errors import DeviceError, InputError
 from yolocl.runtime import devices
@@ -35,6 +37,27 @@ def test_without_aoc_it_holds_the_source_and_the_command(tmp_path, install_aoc):
     assert "#define VEC_SIZE 8\n#define LANE_NUM 12\n" in source and "#include" not in source
     with pytest.raises(InputError, match=r"no binary yet\. Run its build\.sh"):
         open_bundle(bundle, None)
+
+
+@pytest.mark.parametrize(("board", "flag"), [("DE1-SoC", "-fp-relaxed"), ("DE5a-Net", "-ffp-reassociate")])
+def test_the_command_suits_the_boards_edition(board, flag, tmp_path, install_aoc):
+    assert compiled(tmp_path, board).fields["command"][2] == flag
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_compiling_again_keeps_the_first_releases_design(binary, tmp_path, install_aoc, capsys):
+    board = find_board("DE5-Net")
+    path = compile_bundle(tmp_path / "old", board, dataclasses.replace(board.designs["int8"], lane_num=24)).path
+    if binary:
+        (path / "pipeline.aocx").write_text("hours of work")
+    command = ["compile", "--board", "de5-net", "--precision", "int8", "--out", str(path)]
+    for flags in [], ["--lane-num", "24"]:
+        assert main(command + flags) == 0
+        bundle = read_bundle(path)
+        assert (bundle.fields["design"]["lane_num"], bundle.fields["interface"]) == (24, 1)
+        assert ("pipeline.aocx" in bundle.files) == binary and "keeps its design" in capsys.readouterr().err
+    assert main([*command, "--lane-num", "8"]) == binary
+    assert read_bundle(path).fields["interface"] == (1 if binary else 2)
 
 
 def test_aoc_is_run_once(tmp_path, install_aoc):
@@ -116,6 +139,18 @@ def test_a_board_runs_the_first_releases_kernels_with_no_compiler(board, tmp_pat
         assert_same_boxes(found, yolocl.load(*files, device="reference").detect(picture()), 0.25)
     with pytest.raises(DeviceError, match=r"cannot compile kernels.*--bundle"):
         yolocl.load(*files, device="fpga")
+
+
+def test_a_board_runs_the_first_kernels_that_have_tables(board, tmp_path):
+    path = shutil.copytree(FORMATS / "bundle-tables", tmp_path / "bundle")
+    program = context_for(board)._build(["-w"], (path / "pipeline.cl").read_text())  # in place of aoc
+    (path / "pipeline.aocx").write_bytes(program.binaries[0])
+    assert main(["compile", "--board", str(FORMATS / "board-1.json"), "--precision", "int8", "--out", str(path)]) == 0
+    network, weights, x = case_of(tmp_path, conv(7, 3, "mish"), width=5, height=4)
+    quantization = calibrated(network, weights, x)
+    engine = open_bundle(read_bundle(path), None).engine(network, weights, [0], 1, quantization)
+    assert [step.label for step in engine.schedule.steps] == ["conv 3x3 + mish 7x4x5"]
+    np.testing.assert_array_equal(engine.forward(x), ReferenceEngine(network, weights, [0], quantization).forward(x))
 
 
 @pytest.mark.usefixtures("emulator")

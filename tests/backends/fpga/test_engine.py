@@ -7,13 +7,15 @@ import pytest
 
 from tests.support.conformance import cases
 from tests.support.devices import OpenModel
-from tests.support.fpga import calibrated, circuit
+from tests.support.fpga import circuit
+from tests.support.int8 import calibrated
 from tests.support.models import DETECTOR, POOL, case_of, conv, picture
 from tests.support.random_graphs import random_case
 from yolocl.backends.fpga import engine as fpga_engine
 from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.fpga.boards import find_board
 from yolocl.backends.fpga.design import SOURCE
+from yolocl.backends.fpga.steps import HostStep
 from yolocl.backends.reference import ReferenceEngine
 from yolocl.errors import DeviceError
 from yolocl.pipeline.runner import Runner
@@ -31,15 +33,19 @@ AWKWARD = (
 )
 
 
-def check(backend, network, weights, x, wanted=None):
+def check(backend, network, weights, x, wanted=None, **rules):
     """float32 is held to the usual tolerance, and int8 to the last bit."""
     wanted = wanted or network.outputs
-    quantization = calibrated(network, weights, 0.8 * x) if backend.design.int8 else None  # some values saturate
-    got = backend.engine(network, weights, wanted, 1, quantization).forward(x)
+    quantization = (
+        calibrated(network, weights, 0.8 * x, **rules) if backend.design.int8 else None
+    )  # some values saturate
+    engine = backend.engine(network, weights, wanted, 1, quantization)
+    got = engine.forward(x)
     want = ReferenceEngine(network, weights, wanted, quantization).forward(x)
     for layer, ours, theirs in zip(wanted, got, want, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, np.float32)
         assert relative_error(ours, theirs) <= backend.precision.tolerance, f"layer {layer}"
+    return [step.layer for step in engine.schedule.steps if isinstance(step, HostStep)]
 
 
 def model_on(backend, network, weights, x, batch=1):
@@ -69,6 +75,22 @@ def test_sizes_that_divide_no_channel_count(size, precision, tmp_path):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_graph(seed, precision, tmp_path):
     check(circuit(precision, *SIZES[seed % len(SIZES)]), *random_case(seed, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("tables", "rules", "on_host"),
+    [
+        (True, {}, []),
+        (True, {"version": 1}, [0, 2, 4, 5]),
+        (False, {}, [0, 2, 4, 5]),
+        (True, {"float_layers": [1, 2]}, [1, 2]),
+    ],
+    ids=["tables", "first calibration", "first interface", "float layers"],
+)
+def test_curves_stay_on_the_chip_with_a_new_calibration_and_circuit(tables, rules, on_host, tmp_path):
+    layers = conv(13, 3, "mish") + POOL + conv(13, 1, "swish") + conv(13) + "[shortcut] from=-2 activation=mish"
+    case = case_of(tmp_path, layers + conv(30, 1, "logistic"), batch=2)
+    assert check(circuit("int8", *SIZES[1], tables=tables), *case, **rules) == on_host
 
 
 @pytest.mark.parametrize("more", ["", "stride=2", "stride=5", "dilation=2"])

@@ -14,11 +14,16 @@ from yolocl.runtime.sources import program_text
 from yolocl.runtime.structs import Struct
 
 RELEASED = (FORMATS / "bundle-1" / "pipeline.cl").read_text()
+WITH_TABLES = (FORMATS / "bundle-tables" / "pipeline.cl").read_text()
 
 
-@pytest.mark.parametrize("text", [program_text(SOURCE, {}), RELEASED], ids=["today", "released"])
-def test_scalar_arguments_are_in_the_kernels_order(text, tmp_path):
-    design = find_board("emulator").design("fp32")
+@pytest.mark.parametrize(
+    ("text", "precision"),
+    [(program_text(SOURCE, {}), "int8"), (WITH_TABLES, "int8"), (RELEASED, "fp32")],
+    ids=["today", "with tables", "released"],
+)
+def test_scalar_arguments_are_in_the_kernels_order(text, precision, tmp_path):
+    design = find_board("emulator").design(precision)
     (step,) = checked_steps(read_layers(tmp_path, conv(4)).network, design)
     sweep = Sweep(step, design)
     signatures = dict(re.findall(r"TASK (\w+)\(([^)]*)\)", re.sub("//.*", "", text)))

@@ -21,7 +21,7 @@ DESIGN = find_board("DE5-Net").design("int8")
         (conv(5) + conv(5) + "[shortcut] from=-2", ["conv 3x3", "conv 3x3", "shortcut"]),
         (conv(5) + "[shortcut] from=-1", ["conv 3x3", "copy", "shortcut"]),
         ("[maxpool] size=7 stride=1", ["pool 3x3"] * 3),
-        (conv(4, activation="mish") + "[avgpool]", ["conv 3x3", "mish on the", "avgpool on the"]),
+        (conv(4, activation="mish") + "[avgpool]", ["conv 3x3 + mish", "avgpool on the"]),
     ],
 )
 def test_steps(layers, steps, tmp_path):
@@ -29,7 +29,9 @@ def test_steps(layers, steps, tmp_path):
     assert [step.label.rpartition(" ")[0] for step in found] == steps
 
 
-@pytest.mark.parametrize("name", ["yolov2-tiny", "yolov2", "yolov3-tiny", "yolov3", "yolov3-spp", "yolov4-tiny"])
+@pytest.mark.parametrize(
+    "name", ["yolov2-tiny", "yolov2", "yolov3-tiny", "yolov3", "yolov3-spp", "yolov4-tiny", "yolov4", "yolov7"]
+)
 def test_the_whole_of_a_stock_network_runs_on_the_device(name):
     steps = checked_steps(read_cfg(REPOSITORY / "cfg" / f"{name}.cfg").network, DESIGN)
     assert not any(isinstance(step, HostStep) for step in steps)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 from yolocl.backends.cpu import direct, winograd
@@ -38,7 +38,7 @@ class _TaskRange(NamedTuple):
 
 class CpuBackend(KernelBackend):
     name = "cpu"
-    precisions = (FP32, FP16)
+    precisions: ClassVar[tuple[Precision, ...]] = (FP32, FP16)
     group_size = 1
 
     def __init__(self, context: Context, precision: Precision, machine: Machine | None = None) -> None:
@@ -56,14 +56,14 @@ class CpuBackend(KernelBackend):
         return rank_choices(conv, batch, self.machine)
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
-        tasks = TaskList(workspace, self.machine, self.precision)
-        _add_conv(tasks, conv, choice)
+        tasks = self._task_list(conv, workspace)
+        self._add_conv(tasks, conv, choice)
         return [tasks.upload()(0, len(tasks.tasks))]
 
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
         waiting, fuser = list(stages), DepthwiseFuser(workspace.plan)
         while waiting:
-            if _is_task(waiting[0]):
+            if self._program_for(waiting[0]):
                 step = self._run_of_tasks(waiting, fuser, workspace)
             else:
                 step = Step(waiting[:1], [self.common(workspace).launch(waiting[0])])
@@ -76,10 +76,10 @@ class CpuBackend(KernelBackend):
 
     def _run_of_tasks(self, stages: list[Stage], fuser: DepthwiseFuser, workspace: Workspace) -> Step:
         """As many of the first stages as one list can take."""
-        tasks, taken = TaskList(workspace, self.machine, self.precision), 0
+        tasks, taken = self._task_list(stages[0], workspace), 0
         parts: list[_TaskRange] = []
         full = min(_FULL_LIST, self.context.device.largest_buffer // 16)
-        while taken < len(stages) and _is_task(stages[taken]) and tasks.size < full:
+        while taken < len(stages) and self._program_for(stages[taken]) == tasks.source and tasks.size < full:
             fused, start = stages[taken : taken + fuser.count(stages[taken : taken + 3])], len(tasks.tasks)
             self._add(tasks, fused)
             parts.append(_TaskRange(fused, start, len(tasks.tasks)))
@@ -100,22 +100,25 @@ class CpuBackend(KernelBackend):
     def _add(self, tasks: TaskList, fused: Sequence[Stage]) -> None:
         match fused:
             case [Conv() as conv]:
-                _add_conv(tasks, conv, self.choose(conv, tasks.workspace.batch))
+                self._add_conv(tasks, conv, self.choose(conv, tasks.workspace.batch))
             case [Reduce() as pool]:
                 _add_pool(tasks, pool)
             case _:
                 add_depthwise(tasks, fused)
 
+    def _add_conv(self, tasks: TaskList, conv: Conv, choice: KernelConfig) -> None:
+        if choice[0] == DIRECT:
+            direct.add_direct(tasks, conv, direct.DirectSchedule(*choice[1:]))
+        else:
+            winograd.add_winograd(tasks, conv, winograd.WinogradSchedule(*choice))
 
-def _is_task(stage: Stage) -> bool:
-    return isinstance(stage, Conv | Depthwise) or (isinstance(stage, Reduce) and stage.kind == "max")
+    def _program_for(self, stage: Stage) -> str | None:
+        """The source of the program that has this stage as a task, if any has."""
+        is_task = isinstance(stage, Conv | Depthwise) or (isinstance(stage, Reduce) and stage.kind == "max")
+        return SOURCE if is_task else None
 
-
-def _add_conv(tasks: TaskList, conv: Conv, choice: KernelConfig) -> None:
-    if choice[0] == DIRECT:
-        direct.add_direct(tasks, conv, direct.DirectSchedule(*choice[1:]))
-    else:
-        winograd.add_winograd(tasks, conv, winograd.WinogradSchedule(*choice))
+    def _task_list(self, first: Stage, workspace: Workspace) -> TaskList:
+        return TaskList(workspace, self.machine, FP16 if self.precision == FP16 else FP32)
 
 
 def _add_pool(tasks: TaskList, pool: Reduce) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -19,23 +19,28 @@ from yolocl.plan.precision import FP16, Precision
 from yolocl.plan.stages import Conv, Depthwise
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch
+from yolocl.runtime.sources import Macros
 from yolocl.runtime.structs import Fields, Struct
 from yolocl.runtime.workarounds.pages import prefer_huge_pages
 
 SOURCE = "cpu/tasks.cl"
 
-TaskKind = Literal[
-    "DIRECT", "WINOGRAD_BLOCKS", "WINOGRAD_INPUT", "WINOGRAD_GEMM", "WINOGRAD_OUTPUT", "DEPTHWISE", "POOL"
-]
-
-_TASK = Struct(SOURCE, "Task")
 _OPTIONS = ("-cl-denorms-are-zero",)  # a denormal operand costs some CPUs a hundred cycles
 
 
 class TaskList:
     """Tasks that share one buffer of data. Places and sizes count words of four bytes."""
 
-    def __init__(self, workspace: Workspace, machine: Machine, precision: Precision) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        machine: Machine,
+        precision: Precision,
+        source: str = SOURCE,
+        macros: Macros | None = None,
+    ) -> None:
+        """`source` is the program that runs them, and `macros` are those that it needs beside the machine's."""
+        self.source, self._macros = source, {**machine.macros, **(macros or {})}
         self.workspace, self.machine, self.precision = workspace, machine, precision
         self.tasks: list[Fields] = []
         self.size = 0
@@ -74,8 +79,10 @@ class TaskList:
     def store_structs(self, structs: NDArray[np.uint8]) -> int:
         return self.store(structs.view(np.int32))
 
-    def add(self, items: dict[TaskKind, int], struct: Struct, args: Fields, own: int, shared: int = 0) -> None:
-        """Tasks with the same arguments, which need `own` scratch memory for each worker and `shared` for all."""
+    def add(self, items: dict[str, int], struct: Struct, args: Fields, own: int, shared: int = 0) -> None:
+        """A task of each kind, with so many items. They have the same arguments, and
+        need `own` scratch memory for each worker and `shared` for all.
+        """
         if max(own, shared, self.size) > MAX_INDEX:
             raise DeviceError("A layer of this network is too large for the CPU kernels. Use a smaller batch or size.")
         place = self.store_structs(struct.pack_array([args]))
@@ -86,9 +93,10 @@ class TaskList:
         """Write the data, and return a function that binds the kernel to the tasks from `start` to `stop`."""
         workspace, workers = self.workspace, self.machine.workers
         device = workspace.context.device
-        macros = {**self.machine.macros, "INTEL_RUNTIME": device.kind == "cpu" and "Intel" in device.platform}
-        program = workspace.context.program(SOURCE, macros, _OPTIONS)
-        table, data = self.store_structs(_TASK.pack_array(self.tasks)), self._write()
+        macros = {**self._macros, "INTEL_RUNTIME": device.kind == "cpu" and "Intel" in device.platform}
+        program = workspace.context.program(self.source, macros, _OPTIONS)
+        task = Struct(self.source, "Task")
+        table, data = self.store_structs(task.pack_array(self.tasks)), self._write()
         widened = self.machine.chunk * self.machine.panel * self.machine.vector
         own, shared = round_up(self._own, 1024) + widened, round_up(self._shared, 1024)
         scratch = workspace.scratch("tasks", 4 * (shared + workers * own))
@@ -96,7 +104,7 @@ class TaskList:
         def bind(start: int, stop: int) -> Launch:
             stride = round_up(stop - start, 2 * CACHE_LINE)
             counters = workspace.zeros(4 * (2 + workers) * stride)
-            numbers = stride, table + start * _TASK.size // 4, stop - start, shared, own
+            numbers = stride, table + start * task.size // 4, stop - start, shared, own
             kernel = Kernel(program, "run_tasks", workspace.arena, data, scratch, counters, *numbers)
             return Launch(kernel, lambda images: (workers, images), (1, 1))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,13 @@ from numpy.typing import NDArray
 
 from yolocl.backends.cpu.machine import CACHE_LINE, spread_pitch
 from yolocl.backends.cpu.packing import pack, padded
-from yolocl.backends.cpu.tasks import SOURCE, TaskKind, TaskList, epilogue_fields
+from yolocl.backends.cpu.tasks import SOURCE, TaskList, epilogue_fields
 from yolocl.backends.cpu.winograd_variants import VARIANTS, WinogradVariant, weight_transform
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import NARROW_SPAN, round_up
-from yolocl.runtime.structs import Struct
+from yolocl.runtime.structs import Fields, Struct
 
-_ARGS = Struct(SOURCE, "WinogradArgs")
 _PLANE = Struct(SOURCE, "Plane")
 _STABLE_IN_HALF = ("F2", "F3")  # larger tiles multiply the rounding error of a transformed weight many times
 
@@ -56,14 +56,28 @@ def tiling_of(conv: Conv, variant: WinogradVariant) -> WinogradTiling:
 
 
 def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> None:
+    variant, depth = VARIANTS[schedule.variant], round_up(conv.depth, 4)
+    half = variant.name in _STABLE_IN_HALF and tasks.stores_half(variant.planes**2 * depth * conv.shape.channels)
+    weights, bias = _store_weights(tasks, conv, schedule, half)
+    fields = {
+        "epilogue": epilogue_fields(tasks.workspace, conv),
+        "weights": weights,
+        "half_weights": half,
+        "bias": bias,
+    }
+    schedule_winograd(tasks, conv, schedule, depth, fields)
+
+
+def schedule_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule, depth: int, fields: Fields) -> None:
+    """The tasks in any number format. `depth` counts words, and `fields` are the format's own arguments."""
     machine, workspace, variant = tasks.machine, tasks.workspace, VARIANTS[schedule.variant]
     tiling, blocks, part = tiling_of(conv, variant), schedule.blocks, schedule.part
-    depth, vectors = round_up(conv.depth, 4), machine.vectors(conv.shape.channels)
+    vectors, struct = machine.vectors(conv.shape.channels), _args_struct(tasks.source)
     pitches = (
         spread_pitch(round_up(depth, machine.vector)),
         spread_pitch((part if blocks else vectors) * machine.vector),
     )
-    patch = round_up(variant.outputs**2 * pitches[1], CACHE_LINE)
+    patch = round_up(variant.outputs**2 * pitches[1] * 5 // 4, CACHE_LINE)  # a tile's sums, and in int8 its bytes
     if blocks:
         layout = _Layout(variant, np.ones_like(tiling.needed[:1]), -(-tiling.tiles // blocks))
     else:
@@ -77,10 +91,8 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
         "input_places": tasks.store(input_places),
         "product_places": tasks.store(product_places),
     }
-    half = variant.name in _STABLE_IN_HALF and tasks.stores_half(plane_count * depth * conv.shape.channels)
-    weights, bias = _store_weights(tasks, conv, schedule, half)
     args = {
-        "epilogue": epilogue_fields(workspace, conv),
+        **fields,
         "source": workspace.tensor_fields(conv.source),
         "variant": variant.name,
         "stride": variant.stride,
@@ -98,20 +110,22 @@ def add_winograd(tasks: TaskList, conv: Conv, schedule: WinogradSchedule) -> Non
         "product_pitch": pitches[1],
         "plane_count": plane_count,
         **tables,
-        "weights": weights,
-        "half_weights": half,
-        "bias": bias,
         "zeros": tasks.store(np.zeros(pitches[0])),
     }
     if blocks:
-        tasks.add({"WINOGRAD_BLOCKS": blocks}, _ARGS, args, end)
+        tasks.add({"WINOGRAD_BLOCKS": blocks}, struct, args, end)
     else:
-        items: dict[TaskKind, int] = {
+        items = {
             "WINOGRAD_INPUT": tiling.tiles,
             "WINOGRAD_GEMM": plane_count * -(-vectors // part),
             "WINOGRAD_OUTPUT": tiling.tiles,
         }
-        tasks.add(items, _ARGS, args, patch, end)
+        tasks.add(items, struct, args, patch, end)
+
+
+@cache
+def _args_struct(source: str) -> Struct:
+    return Struct(source, "WinogradArgs")
 
 
 class _Layout:

@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from yolocl.backends.fpga.design import PRECISIONS, Design, check_precision
+from yolocl.backends.fpga.design import PRECISIONS, SIZES, Design, check_precision
+from yolocl.backends.fpga.resources import Chip, with_tables_that_fit
 from yolocl.errors import InputError
 from yolocl.util import arguments
 from yolocl.util.paths import data_folder
@@ -17,16 +18,7 @@ EMULATOR = "emulator"
 
 _REMEDY = "docs/fpga.md describes the format."
 _AOC_BOARD = re.compile(r"\w[\w.-]*", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Chip:
-    part: str
-    dsps: int
-    ram_blocks: int
-    ram_block_bits: int
-    bandwidth_mb_s: int  # of the board's memory
-    clock_mhz: int  # assumed: only synthesis finds the real one
+_PRO_PARTS = re.compile(r"(Arria|Stratix|Cyclone)\W*10|Agilex", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,19 +27,25 @@ class Board:
     aoc_board: str | None  # its name in `aoc -list-boards`; None for the emulator
     chip: Chip | None
     designs: dict[str, Design]  # the default for each precision
+    edition: str = "standard"  # of Intel's SDK, or "pro"
 
     def design(self, precision: str, vec_size: int | None = None, lane_num: int | None = None) -> Design:
         usual = self.designs[check_precision(precision)]
-        return replace(usual, vec_size=vec_size or usual.vec_size, lane_num=lane_num or usual.lane_num)
+        sized = replace(usual, vec_size=vec_size or usual.vec_size, lane_num=lane_num or usual.lane_num)
+        return with_tables_that_fit(sized, self.chip)
 
 
 def board_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted((data_folder("kernels") / "fpga" / "boards").glob("*.json"))}
 
 
+def is_board_file(name: str) -> bool:
+    return name.lower().endswith(".json")
+
+
 def find_board(name: str) -> Board:
     """By its name in any case, or by the path of a .json file."""
-    path = Path(name) if name.lower().endswith(".json") else board_files().get(name.lower())
+    path = Path(name) if is_board_file(name) else board_files().get(name.lower())
     if path is None:
         known = ", ".join(_read_board(path).name for path in board_files().values())
         raise InputError(f"There is no board {name!r}. Choose from {known}, or give a board's .json file.")
@@ -65,6 +63,7 @@ def _read_board(path: Path) -> Board:
             chip = Chip(
                 str(given["part"]), *(arguments.whole_number(name, given[name], 1, 1 << 30) for name in figures)
             )
-        sizes = [field.name for field in fields(Design)[1:]]
-        designs = {key: Design(key, *(content["designs"][key][size] for size in sizes)) for key in PRECISIONS}
-        return Board(str(content["name"]), aoc_board, chip, designs)
+        designs = {key: Design(key, *(content["designs"][key][size] for size in SIZES)) for key in PRECISIONS}
+        edition = content.get("edition", "pro" if chip and _PRO_PARTS.search(chip.part) else "standard")
+        arguments.one_of("edition", edition, ("standard", "pro"))
+        return Board(str(content["name"]), aoc_board, chip, designs, edition)

@@ -6,12 +6,15 @@ import logging
 import shlex
 import shutil
 import subprocess
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from yolocl.backends.fpga.backend import FpgaBackend
 from yolocl.backends.fpga.boards import Board
-from yolocl.backends.fpga.design import INTERFACE, SOURCE, Design
+from yolocl.backends.fpga.design import INTERFACES, SIZES, SOURCE, Design
 from yolocl.backends.fpga.resources import resources_of
 from yolocl.errors import DeviceError, InputError
 from yolocl.runtime.bundles import MANIFEST, REMEDY, Bundle, is_bundle, read_bundle, read_manifest
@@ -27,9 +30,27 @@ TEXT, SCRIPT, BINARY = "pipeline.cl", "build.sh", "pipeline.aocx"
 _STDERR = 2
 
 
-def aoc_command(aoc_board: str | None) -> list[str]:
+def aoc_command(board: Board) -> list[str]:
     """To run in the bundle's folder. Reordering float additions lets `aoc` sum a vector's products as a tree."""
-    return ["aoc", f"-board={aoc_board}" if aoc_board else "-march=emulator", "-fp-relaxed", TEXT, "-o", BINARY]
+    target = f"-board={board.aoc_board}" if board.aoc_board else "-march=emulator"
+    return ["aoc", target, "-ffp-reassociate" if board.edition == "pro" else "-fp-relaxed", TEXT, "-o", BINARY]
+
+
+def earlier_design(path: Path, board: Board, precision: str) -> Design | None:
+    """That of the bundle at `path`, if there is one for this board and precision."""
+    with suppress(InputError):  # it is damaged, and is refused or replaced later
+        fields = read_manifest(path) if is_bundle(path) else {}
+        if (fields.get("kind"), fields.get("board"), fields.get("aoc_board")) == ("fpga", board.name, board.aoc_board):
+            design = _design_of(path, fields)
+            return design if design.precision == precision else None
+    return None
+
+
+def _design_of(path: Path, fields: Mapping[str, Any]) -> Design:
+    with fields_of(path / MANIFEST, REMEDY):
+        if fields["interface"] not in INTERFACES:
+            raise InputError(f"{path} has the kernels of another release of yolocl. Use that one, or compile again.")
+        return Design(**fields["design"], tables=fields["interface"] > 1)
 
 
 def compile_bundle(path: Path, board: Board, design: Design) -> Bundle:
@@ -39,11 +60,12 @@ def compile_bundle(path: Path, board: Board, design: Design) -> Bundle:
             f"{design} cannot fit the {board.name}: it needs about {excess}.\n"
             "Lower --vec-size or --lane-num; `yolocl info --board NAME --explore` shows what fits."
         )
-    command = aoc_command(board.aoc_board)
-    fields = {"kind": "fpga", "interface": INTERFACE, "board": board.name, "aoc_board": board.aoc_board}
+    command = aoc_command(board)
+    fields = {"kind": "fpga", "interface": design.interface, "board": board.name, "aoc_board": board.aoc_board}
     script = f'#!/bin/sh\ncd "$(dirname "$0")" && exec {shlex.join(command)}\n'
     files = {TEXT: program_text(SOURCE, design.macros).encode(), SCRIPT: script.encode()}
-    bundle = Bundle(path, fields | {"design": asdict(design), "command": command}, files)
+    sizes = {name: getattr(design, name) for name in ("precision", *SIZES)}
+    bundle = Bundle(path, fields | {"design": sizes, "command": command}, files)
     if holds_board_binary(path):
         bundle = _with_earlier_binary(bundle)
     elif board.aoc_board is None:
@@ -62,11 +84,9 @@ def holds_board_binary(path: Path) -> bool:
 
 def open_bundle(bundle: Bundle, request: str | None, threads: int | None = None) -> FpgaBackend:
     """Load the binary on the device that it was made for. No source is built."""
+    design = _design_of(bundle.path, bundle.fields)
     with fields_of(bundle.path / MANIFEST, REMEDY):
-        interface, design = bundle.fields["interface"], Design(**bundle.fields["design"])
         aoc_board, driver = bundle.fields["aoc_board"], bundle.fields.get("driver")
-    if interface != INTERFACE:
-        raise InputError(f"{bundle.path} has the kernels of another release of yolocl. Use that one, or compile again.")
     if BINARY not in bundle.files:
         raise InputError(
             f"{bundle.path} has no binary yet. Run its {SCRIPT} where Intel's aoc is installed, "

@@ -12,8 +12,11 @@ from yolocl.errors import InputError
 from yolocl.util import arguments
 
 SOURCE = "fpga/pipeline.cl"
-# A binary takes hours to make and outlives releases. Raise this only if a kernel's arguments or a layout change.
-INTERFACE = 1
+# A binary takes hours to make and outlives releases, so the host drives each version of the kernels' arguments and
+# layouts. The second adds the tables to `conv`.
+INTERFACES = (1, 2)
+SIZES = ("vec_size", "lane_num", "max_window", "max_width", "channel_depth")
+TABLE_SIZE = 256
 PRECISIONS = ("fp32", "int8")
 POOL_SIZE = 3  # the largest window of one pass
 MIN_POOL_WIDTH = 16  # gives a line buffer's write the time to land before the next row reads it
@@ -36,6 +39,7 @@ class Design:
     max_window: int  # values in one filter, with its channels rounded up to `vec_size`
     max_width: int  # of a feature map that is pooled
     channel_depth: int
+    tables: bool = False  # whether each lane has a table for activations such as mish. Only int8 can
 
     def __post_init__(self) -> None:
         check_precision(self.precision)
@@ -54,6 +58,10 @@ class Design:
         return self.precision == "int8"
 
     @property
+    def interface(self) -> int:
+        return INTERFACES[self.tables]
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.int8 if self.int8 else np.float32)
 
@@ -70,12 +78,17 @@ class Design:
         return math.gcd(self.vec_size * self.lane_num, BUS_BYTES // self.dtype.itemsize)
 
     @property
+    def table_banks(self) -> int:
+        """One for each lane, and a power of two, as Intel's compiler requires."""
+        return self.tables << (self.lane_num - 1).bit_length()
+
+    @property
     def identity(self) -> list[int]:
         """What the `identify` kernel writes."""
-        return [INTERFACE, self.int8, self.vec_size, self.lane_num, self.max_steps, self.max_width]
+        return [self.interface, self.int8, self.vec_size, self.lane_num, self.max_steps, self.max_width]
 
     @property
     def macros(self) -> dict[str, int]:
         names = ("int8", "vec_size", "lane_num", "word_size", "load_size", "max_steps", "max_width", "channel_depth")
         own = {name.upper(): int(getattr(self, name)) for name in names}
-        return {"INTERFACE": INTERFACE, **own, "MIN_WIDTH": MIN_POOL_WIDTH}
+        return {"INTERFACE": self.interface, **own, "MIN_WIDTH": MIN_POOL_WIDTH, "TABLE_BANKS": self.table_banks}

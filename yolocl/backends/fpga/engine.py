@@ -12,7 +12,7 @@ import numpy as np
 import pyopencl as cl
 
 from yolocl.backends.fpga.circuit import CHIP, Circuit
-from yolocl.backends.fpga.packing import gather_table, pack_filters
+from yolocl.backends.fpga.packing import gather_table, pack_filters, pack_tables
 from yolocl.backends.fpga.schedule import make_schedule
 from yolocl.backends.fpga.steps import FpgaStep, GatherStep, HostStep, Pass
 from yolocl.backends.fpga.sweep import Sweep
@@ -25,6 +25,7 @@ from yolocl.graph.decode import decode
 from yolocl.graph.layers import INPUT
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.plan.stages import Tensor
+from yolocl.quantization.roles import sums_of
 from yolocl.quantization.scales import Quantization, map_name
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
@@ -44,7 +45,8 @@ class FpgaEngine:
         wanted: Sequence[int],
         quantization: Quantization | None = None,
     ) -> None:
-        self.network, self.schedule = network, make_schedule(network, wanted, circuit.design.vec_size)
+        datapath = quantization.datapath if quantization else None
+        self.network, self.schedule = network, make_schedule(network, wanted, circuit.design, datapath)
         self._circuit, self._weights, self._wanted, self._quantization = circuit, weights, wanted, quantization
         self._on_host: dict[Tensor, Floats] = {}  # what the host made, which it keeps in float32
         if self.schedule.size > _MAX_ARENA:
@@ -112,19 +114,27 @@ class FpgaEngine:
     def _pass_call(self, step: Pass) -> dict[str, list[object]]:
         sweep, upload = Sweep(step, self._circuit.design), self._circuit.context.upload
         filters = map(upload, pack_filters(sweep, self.network, self._weights, self._quantization))
+        tables = []
+        if sweep.design.tables and self._quantization:
+            tables = [upload(pack_tables(sweep, self.network, self._quantization))]
         return {
             "mem_read": [self._arena, upload(sweep.bands), *sweep.read_arguments().values()],
-            "conv": [*filters, *sweep.conv_arguments().values()],
+            "conv": [*filters, *sweep.conv_arguments().values(), *tables],
             "max_pool": [*sweep.pool_arguments().values()],
             "mem_write": [self._arena, *sweep.write_arguments().values()],
         }
 
     def _run_on_host(self, step: HostStep) -> None:
         inputs = [self._fetch(tensor, name) for tensor, name in step.inputs]
-        if step.activation:
+        layer, quantization = self.network.layers[step.layer], self._quantization
+        sums = sums_of(self.network, layer) if step.activation else None
+        if sums and quantization and quantization.datapath.looks_up(sums):  # for a circuit that has no tables
+            rounded = quantization.to_int8(inputs[0], step.inputs[0][1])
+            output = quantization.to_floats(quantization.look_up(layer, sums, rounded), map_name(step.layer))
+        elif step.activation:
             output = ACTIVATIONS[step.activation](inputs[0])
         else:
-            output = reference.run_layer(self.network.layers[step.layer], inputs, self._weights.get(step.layer))
+            output = reference.run_layer(layer, inputs, self._weights.get(step.layer))
         self._store(step.output, output, map_name(step.layer))
 
     def _store(self, tensor: Tensor, x: Floats, name: str) -> None:

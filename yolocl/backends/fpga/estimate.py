@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
-from yolocl.backends.fpga.boards import Chip
-from yolocl.backends.fpga.design import BUS_BYTES, Design
-from yolocl.backends.fpga.resources import Resources, resources_of
+from yolocl.backends.fpga.design import BUS_BYTES, TABLE_SIZE, Design
+from yolocl.backends.fpga.resources import Chip, Resources, resources_of, with_tables_that_fit
 from yolocl.backends.fpga.schedule import make_schedule
 from yolocl.backends.fpga.steps import FpgaStep, GatherStep, HostStep
 from yolocl.backends.fpga.sweep import DesignLimitError, Sweep
@@ -48,7 +47,7 @@ class Estimate:
 
 def estimate(network: Network, design: Design, chip: Chip) -> Estimate:
     """For one image. It leaves out the host's work, transfers and launches."""
-    steps = make_schedule(network, network.outputs, design.vec_size).steps
+    steps = make_schedule(network, network.outputs, design).steps
     return Estimate(design, resources_of(design, chip), [_cost(step, design, chip) for step in steps])
 
 
@@ -56,7 +55,7 @@ def explore(network: Network, design: Design, chip: Chip) -> Iterator[Estimate]:
     """Other sizes of the design, up to twice the chip's DSPs. Those too small for the network are left out."""
     sizes = {(design.vec_size, design.lane_num), *((vec, lanes) for vec in _VEC_SIZES for lanes in _LANE_NUMS)}
     for vec_size, lane_num in sorted(size for size in sizes if size[0] <= design.max_window):
-        other = replace(design, vec_size=vec_size, lane_num=lane_num)
+        other = with_tables_that_fit(replace(design, vec_size=vec_size, lane_num=lane_num), chip)
         if resources_of(other, chip).dsps <= 2 * chip.dsps:
             try:
                 yield estimate(network, other, chip)
@@ -75,6 +74,7 @@ def _cost(step: FpgaStep, design: Design, chip: Chip) -> StepCost:
     sweep, shape = Sweep(step, design), step.sums.shape
     weights = sweep.steps * design.vec_size * design.lane_num
     loading = design.lane_num + max(weights / design.load_size, weights * itemsize / bytes_per_cycle)
+    loading += TABLE_SIZE * step.looks_up
     tiles = [sweep.tile] * (sweep.tiles - 1) + [sweep.last_tile]
     row = sum(max(sweep.fetches, outputs * sweep.steps) + _TILE_LATENCY for outputs in tiles)
     moved = shape.height * sweep.tiles * sweep.fetches * design.vec_size + step.output.shape.pixels * design.lane_num

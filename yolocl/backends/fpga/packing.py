@@ -46,6 +46,15 @@ def pack_filters(
     return packed, np.pad(epilogue.pack_columns(count, columns), (0, spare_lanes * epilogue.size))
 
 
+def pack_tables(sweep: Sweep, network: Network, quantization: Quantization) -> NDArray[np.int8]:
+    """[group, entry, lane]. A pass that looks nothing up reads none of it."""
+    step, lanes = sweep.step, sweep.design.lane_num
+    if not step.looks_up:
+        return np.zeros(lanes, np.int8)
+    tables = quantization.table(network.layers[step.layer], step.sums)
+    return np.pad(tables, ((0, -len(tables) % lanes), (0, 0))).reshape(sweep.groups, lanes, -1).swapaxes(1, 2)
+
+
 def gather_table(step: GatherStep) -> NDArray[np.int32]:
     return np.ascontiguousarray(step.arrange(_places(step.source)).transpose(1, 2, 0), np.int32)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from yolocl.backends.fpga.boards import Chip
 from yolocl.backends.fpga.estimate import Estimate
+from yolocl.backends.fpga.resources import Chip
 from yolocl.util.plots import encode_plot, new_axes
 
 _CREATOR = "yolocl info --plot"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from yolocl.backends.fpga.design import POOL_SIZE
+from yolocl.backends.fpga.design import POOL_SIZE, Design
 from yolocl.backends.fpga.steps import POINT, FpgaStep, GatherStep, HostStep, Pass
 from yolocl.graph import layers, reference
 from yolocl.graph.layers import INPUT, Layer, Shape, Window
@@ -18,7 +18,7 @@ from yolocl.graph.network import Network
 from yolocl.plan.memory import allocate
 from yolocl.plan.stages import Tensor
 from yolocl.plan.target import Target, round_up
-from yolocl.quantization.roles import WeightedSum, layers_behind, role_of, shortcut_operand, sums_of
+from yolocl.quantization.roles import Datapath, WeightedSum, layers_behind, shortcut_operand, sums_of
 from yolocl.quantization.scales import map_name, sums_name
 
 
@@ -30,8 +30,14 @@ class FpgaSchedule:
     size: int  # of the arena, in values
 
 
-def make_schedule(network: Network, wanted: Sequence[int], vec_size: int) -> FpgaSchedule:
-    scheduler = _Scheduler(network, wanted, Target(vector=vec_size))
+def make_schedule(
+    network: Network, wanted: Sequence[int], design: Design, datapath: Datapath | None = None
+) -> FpgaSchedule:
+    """`datapath` is a calibration's. Without one, all that the design can run is on the chip."""
+    datapath = datapath or Datapath(tables=True)
+    scheduler = _Scheduler(
+        network, wanted, Target(vector=design.vec_size), replace(datapath, tables=datapath.tables and design.tables)
+    )
     for layer in layers_behind(network, wanted):
         scheduler.add(layer)
     source, outputs = scheduler.tensors[INPUT], [scheduler.tensors[index] for index in wanted]
@@ -41,8 +47,8 @@ def make_schedule(network: Network, wanted: Sequence[int], vec_size: int) -> Fpg
 
 
 class _Scheduler:
-    def __init__(self, network: Network, wanted: Sequence[int], target: Target) -> None:
-        self.network, self.target = network, target
+    def __init__(self, network: Network, wanted: Sequence[int], target: Target, datapath: Datapath) -> None:
+        self.network, self.target, self.datapath = network, target, datapath
         self.steps: list[FpgaStep] = []
         self.tensors = {INPUT: target.tensor(network.input_shape)}
         self._readers = Counter([*wanted, *(i for layer in layers_behind(network, wanted) for i in layer.inputs)])
@@ -54,7 +60,7 @@ class _Scheduler:
         self.tensors[layer.index] = self._output(layer, [self.tensors[index] for index in layer.inputs])
 
     def _output(self, layer: Layer, inputs: list[Tensor]) -> Tensor:
-        role, source = role_of(self.network, layer), inputs[0]
+        role, source = self.datapath.role(self.network, layer), inputs[0]
         if role == "alias":
             return source
         if role == "host":
@@ -87,9 +93,10 @@ class _Scheduler:
         stacked = isinstance(layer, layers.Shortcut)
         source, output = self._stack(inputs, layer.shape) if stacked else inputs[0], self.target.tensor(layer.shape)
         step = Pass(layer=layer.index, source=source, output=output, sums=sums, stacked=stacked, repeat=sums.repeat)
+        step.looks_up = self.datapath.looks_up(sums)
         self.steps.append(step)
-        if sums.host_activation:
-            return self._on_host(layer, [(output, sums_name(layer.index, sums))], sums.host_activation)
+        if sums.curve and not step.looks_up:
+            return self._on_host(layer, [(output, sums_name(layer.index, sums))], sums.curve)
         return output
 
     def _stack(self, operands: list[Tensor], shape: Shape) -> Tensor:

@@ -24,6 +24,7 @@ class Pass(Stage):
     sums: WeightedSum
     weighted: bool = True  # False for the identity
     stacked: bool = False  # the window's rows are equal runs of the source's channels: the inputs of a shortcut
+    looks_up: bool = False  # the activation, in the lanes' tables
     pool: Window = POINT
     repeat: int = 1
 
@@ -45,6 +46,7 @@ class Pass(Stage):
     def label(self) -> str:
         parts = {
             "shortcut" if self.stacked else f"conv {describe_window(self.sums.window)}": self.weighted,
+            self.sums.activation: self.looks_up,
             f"pool {describe_window(self.pool)}": self.pool != POINT,
             "upsample": self.repeat > 1,
         }

@@ -17,7 +17,7 @@ class DesignLimitError(DeviceError):
 
 def checked_steps(network: Network, design: Design) -> list[FpgaStep]:
     """The steps that give the network's usual outputs, if all of them are within the design's limits."""
-    steps = make_schedule(network, network.outputs, design.vec_size).steps
+    steps = make_schedule(network, network.outputs, design).steps
     for step in steps:
         if isinstance(step, Pass):
             Sweep(step, design)
@@ -107,7 +107,8 @@ class Sweep:
         }
 
     def conv_arguments(self) -> dict[str, int]:
-        return {"groups": self.groups, "steps": self.steps, "pixels": self.step.sums.shape.pixels}
+        counts = {"groups": self.groups, "steps": self.steps, "pixels": self.step.sums.shape.pixels}
+        return counts | {"looks_up": int(self.step.looks_up)} if self.design.tables else counts
 
     def pool_arguments(self) -> dict[str, int]:
         pool, source, pooled = self.step.pool, self.step.sums.shape, self.step.pooled

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from yolocl.backends.device_bundle import bundle_of
-from yolocl.backends.fpga.boards import find_board
-from yolocl.backends.fpga.bundle import BINARY, SCRIPT, compile_bundle, holds_board_binary
+from yolocl.backends.fpga.boards import Board, find_board, is_board_file
+from yolocl.backends.fpga.bundle import BINARY, SCRIPT, compile_bundle, earlier_design, holds_board_binary
+from yolocl.backends.fpga.design import SIZES, Design
 from yolocl.backends.fpga.sweep import checked_steps
 from yolocl.cli import options
 from yolocl.cli.boards import add_board_options, check_board_options
@@ -60,16 +61,34 @@ def _for_board(arguments: argparse.Namespace) -> Bundle:
     if arguments.device not in (None, "fpga") or arguments.backend not in (None, "fpga"):
         raise InputError("--board compiles for an FPGA, so it takes no other --device or --backend")
     board = find_board(arguments.board)
-    design = board.design(arguments.precision, arguments.vec_size, arguments.lane_num)
+    design = _design_for(board, arguments)
     if arguments.model or arguments.cfg or arguments.weights:  # better now than after hours of compiling
         checked_steps(read_model(options.locate_model(arguments, need_weights=False), arguments.size).network, design)
     return compile_bundle(arguments.out, board, design)
 
 
+def _design_for(board: Board, arguments: argparse.Namespace) -> Design:
+    """A bundle keeps its design, whose binary may be on its way, unless a flag or the user's board file differs."""
+    asked = board.design(arguments.precision, arguments.vec_size, arguments.lane_num)
+    earlier = earlier_design(arguments.out, board, arguments.precision)
+    stated = SIZES if is_board_file(arguments.board) else [name for name in SIZES[:2] if getattr(arguments, name)]
+    if earlier and all(getattr(earlier, name) == getattr(asked, name) for name in stated):
+        if earlier != asked:
+            kept = f"{earlier}{' without tables' * (asked.tables and not earlier.tables)}"
+            new = f"{asked}{' with tables' * asked.tables}"
+            note(f"{arguments.out} keeps its design, {kept}. A new folder would get {new}.")
+        return earlier
+    if asked.int8 and not asked.tables:
+        note(f"{asked} leaves no RAM blocks for tables, so activations such as mish will run on the host")
+    return asked
+
+
 def _for_device(arguments: argparse.Namespace) -> Bundle:
     if requested_device(arguments.device) == "reference":
         raise InputError("The reference has nothing to compile. Give --board, or another --device.")
-    if arguments.precision == "int8" or arguments.backend == "fpga" or choose_device(arguments.device).kind == "fpga":
+    if arguments.precision == "int8":
+        raise InputError("In int8 only an FPGA has a bundle, and that needs --board NAME, such as --board emulator.")
+    if arguments.backend == "fpga" or choose_device(arguments.device).kind == "fpga":
         raise InputError("An FPGA's bundle needs --board NAME, such as --board emulator.")
     if holds_board_binary(arguments.out):
         raise InputError(f"{arguments.out} holds an FPGA's binary. Delete it, or give a new folder.")

@@ -1,0 +1,148 @@
+// From a convolution's sums to its outputs: requantisation, the activation's table, the shortcut, then up to three
+// outputs. requantize() leaves a patch of bytes, and run_epilogue() does the rest while that is in the cache.
+//
+// The rule is (total * gain) >> shift, rounded half up. One fused multiply-add in float32 gives the same integer unless
+// it can meet a tie or a total past 2^24. The host knows that from the weights, and then asks for 64-bit products.
+
+typedef struct {
+    int place;  // of a VectorGains for each vector of filters
+    int wide;   // 1 for 64-bit products
+} Requantization;
+
+typedef struct {
+    ivec bias;                 // for a shortcut, the weights of its two inputs, as shorts
+    ivec gain, negative_gain;  // unless wide, the bits of gain * 2^-shift as a float
+    ivec shift;
+} VectorGains;
+
+typedef struct {
+    Tensor output, pooled, upsampled, residual;
+    int height, width;
+    Requantization own, shortcut;
+    int tables;  // none, one for all filters, or one for each
+    int table;
+} Epilogue;
+
+typedef struct {
+    int image, top, left, height, width;  // all even if the result is pooled
+    int first, vectors;                   // of filters
+    global char *values;
+    long pitch, line_pitch;
+} OutputPatch;
+
+INLINE OutputPatch patch_in(const Memory *memory, Tensor t, OutputPatch p) {
+    p.values = bytes_at(memory, t, p.image, p.top, p.left) + p.first * VEC;
+    p.pitch = t.pitch;
+    p.line_pitch = t.width * p.pitch;
+    return p;
+}
+
+// In the output if there is one, and otherwise in `scratch`.
+INLINE OutputPatch placed(const Memory *memory, global const Epilogue *epilogue, OutputPatch p, global float *scratch) {
+    if (epilogue->output.span) return patch_in(memory, epilogue->output, p);
+    p.values = (global char *)scratch;
+    p.pitch = p.vectors * VEC;
+    p.line_pitch = p.width * p.pitch;
+    return p;
+}
+
+INLINE global char *patch_at(OutputPatch p, long y, long x) { return p.values + y * p.line_pitch + x * p.pitch; }
+
+NOINLINE ivec rescale_wide(ivec total, global const VectorGains *g) {
+#define to_lvec JOIN(convert_long, VEC)
+    JOIN(long, VEC) shift = to_lvec(g->shift);
+    JOIN(long, VEC) product = to_lvec(total) * to_lvec(total < 0 ? g->negative_gain : g->gain);
+    return to_ivec(clamp((product + ((JOIN(long, VEC))1 << shift >> 1)) >> shift, -127L, 127L));
+}
+
+// The negative gain is no larger than the other, so the larger product is the right one.
+INLINE ivec rescale(ivec total, vec gain, vec negative_gain) {
+    vec x = to_vec(total);
+    return saturated(vmax(fma(x, gain, (vec)ROUNDER), fma(x, negative_gain, (vec)ROUNDER)));
+}
+
+INLINE global const VectorGains *gains_of(const Memory *memory, Requantization r, int vector) {
+    return (global const VectorGains *)(memory->data + r.place) + vector;
+}
+
+// `sums` is [line][pixel][the patch's vectors], with `line` pixels from one line to the next.
+NOINLINE void requantize(const Memory *memory, Requantization r, const OutputPatch *patch, global const ivec *sums,
+                         long line) {
+    OutputPatch p = *patch;
+    ROLLED(n, p.vectors) {
+        global const VectorGains *g = gains_of(memory, r, p.first + n);
+        VectorGains own = *g;
+        ROLLED(y, p.height) {
+            global const ivec *from = sums + y * line * p.vectors + n;
+            global char *to = patch_at(p, y, 0) + n * VEC;
+            global char *end = to + p.width * p.pitch;
+            if (r.wide)
+                _Pragma("unroll 1") for (; to != end; to += p.pitch, from += p.vectors)
+                    BYTES(to) = to_bvec(rescale_wide(wrapping_add(*from, g->bias), g));
+            _Pragma("unroll 1") for (; to != end; to += p.pitch, from += p.vectors)
+                BYTES(to) = to_bvec(rescale(wrapping_add(*from, own.bias), as_vec(own.gain), as_vec(own.negative_gain)));
+        }
+    }
+}
+
+INLINE void look_up(const Memory *memory, global const Epilogue *epilogue, OutputPatch p) {
+    long step = epilogue->tables > 1 ? TABLE_SIZE : 0;
+    global const char *table = (global const char *)(memory->data + epilogue->table) + p.first * VEC * step;
+    long channels = p.vectors * VEC;
+    if (!step && p.pitch == channels) {  // a line is one run
+        channels *= p.width;
+        p.width = 1;
+    }
+    ROLLED(y, p.height) ROLLED(x, p.width) {
+        global char *values = patch_at(p, y, x);
+        if (step) ROLLED(c, channels) values[c] = table[c * step + (uchar)values[c]];
+        else look_up_run(table, values, channels);
+    }
+}
+
+INLINE void add_residual(const Memory *memory, global const Epilogue *epilogue, OutputPatch p) {
+    OutputPatch other = patch_in(memory, epilogue->residual, p);
+    bool wide = epilogue->shortcut.wide;
+    global const VectorGains *gains = gains_of(memory, epilogue->shortcut, p.first);
+    ROLLED(y, p.height) ROLLED(x, p.width) {
+        global bvec *to = (global bvec *)patch_at(p, y, x);
+        global const bvec *from = (global const bvec *)patch_at(other, y, x);
+        _Pragma("unroll 1") for (long n = 0; n < p.vectors; n++) {
+            global const VectorGains *g = gains + n;
+            ivec total = dot2(0, (to_ivec(to[n]) & 0xFFFF) | to_ivec(from[n]) << 16, g->bias);
+            to[n] = to_bvec(wide ? rescale_wide(total, g) : rescale(total, as_vec(g->gain), as_vec(g->negative_gain)));
+        }
+    }
+}
+
+INLINE bvec larger(bvec a, bvec b) { return a > b ? a : b; }
+
+INLINE void write_pooled(const Memory *memory, Tensor pooled, OutputPatch p) {
+    ROLLED(y, p.height / 2) {
+        global char *to = bytes_at(memory, pooled, p.image, p.top / 2 + y, p.left / 2) + p.first * VEC;
+        ROLLED(x, p.width / 2) {
+            global const char *above = patch_at(p, 2 * y, 2 * x);
+            global const char *below = above + p.line_pitch;
+            EACH_VECTOR(c, p.vectors) {
+                bvec left = larger(BYTES(above + c), BYTES(below + c));
+                BYTES(to + c) = larger(left, larger(BYTES(above + p.pitch + c), BYTES(below + p.pitch + c)));
+            }
+            to += pooled.pitch;
+        }
+    }
+}
+
+INLINE void write_upsampled(const Memory *memory, Tensor upsampled, OutputPatch p) {
+    ROLLED(y, 2 * p.height) ROLLED(x, 2 * p.width) {
+        global char *to = bytes_at(memory, upsampled, p.image, 2 * p.top + y, 2 * p.left + x) + p.first * VEC;
+        EACH_VECTOR(c, p.vectors) BYTES(to + c) = BYTES(patch_at(p, y / 2, x / 2) + c);
+    }
+}
+
+NOINLINE void run_epilogue(const Memory *memory, global const Epilogue *epilogue, const OutputPatch *patch) {
+    OutputPatch p = *patch;
+    if (epilogue->tables) look_up(memory, epilogue, p);
+    if (epilogue->residual.span) add_residual(memory, epilogue, p);
+    if (epilogue->pooled.span) write_pooled(memory, epilogue->pooled, p);
+    if (epilogue->upsampled.span) write_upsampled(memory, epilogue->upsampled, p);
+}

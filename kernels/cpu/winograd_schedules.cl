@@ -1,0 +1,93 @@
+// Winograd convolution: transform tiles of the input, multiply each position by its own weights, transform back.
+//
+// Each position of each tile is a row, of channels before the GEMM and of filters after it. Rows that share their
+// weights lie together as a plane, which is one GEMM. Two tables, [tile][position], give each row's place.
+// There are two schedules:
+//
+// - With many tiles, an item takes a block of them through all three steps in its own scratch memory.
+//   Weights are [part of the filters][plane].
+// - With few tiles the weights are the larger operand, and must be read only once. Each step is then a task over the
+//   whole batch, in shared scratch memory. Weights are [plane][part of the filters].
+
+enum { F2, F3, F4, F6, F4_STRIDED };
+
+#define MAX_POSITIONS 9
+
+INLINE int outputs_of(int variant) { return variant == F2 ? 2 : variant == F3 ? 3 : variant == F6 ? 6 : 4; }
+INLINE int positions_of(int variant) { return variant == F4_STRIDED ? 9 : outputs_of(variant) + 2; }
+
+typedef struct {
+    int first_input, first_product;
+    int rows;  // for each tile of a block, or for each image of the batch
+} Plane;
+
+typedef struct {
+    Epilogue epilogue;
+    Tensor source;
+    int variant, stride;
+    int top, left;        // of the first tile in the result: 0 or -1
+    int in_top, in_left;  // of the first tile in the input
+    int across, tiles, blocks;
+    int depth, vectors, part_vectors;
+    int input_pitch, product_pitch;
+    int plane_count, planes, input_places, product_places;
+    int weights, half_weights, bias, zeros;
+} WinogradArgs;
+
+#define ALONG(i, n) UNROLLED_UP_TO(MAX_POSITIONS, i, n)
+
+// The three steps, which each number format defines. `slot` is the tile's number in the tables.
+NOINLINE void read_tile(const Memory *memory, global const WinogradArgs *w, int image, int tile, int slot,
+                        global float *scratch);
+INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int index, int repeats,
+                       global float *scratch, long weights, int first, int vectors);
+NOINLINE void write_tile(const Memory *memory, global const WinogradArgs *w, int image, uint tile, int slot,
+                         global const float *scratch, int first, int vectors);
+
+INLINE OutputPatch tile_patch(global const WinogradArgs *w, int image, uint tile, int first, int vectors) {
+    int side = outputs_of(w->variant);
+    OutputPatch p = {image, w->top + tile / w->across * side, w->left + tile % w->across * side, side, side};
+    p.first = first;
+    p.vectors = vectors;
+    return p;
+}
+
+// The part of a tile that does not overhang the result.
+INLINE OutputPatch part_inside(global const Epilogue *epilogue, OutputPatch whole) {
+    OutputPatch inside = whole;
+    inside.top = imax(whole.top, 0);
+    inside.height = imin(whole.top + whole.height, epilogue->height) - inside.top;
+    inside.left = imax(whole.left, 0);
+    inside.width = imin(whole.left + whole.width, epilogue->width) - inside.left;
+    return inside;
+}
+
+NOINLINE void convolve_block(const Memory *memory, global const WinogradArgs *w, uint item) {
+    int image = item / w->blocks;
+    int block = item % w->blocks;
+    int start = part_start(w->tiles, block, w->blocks);
+    int count = part_start(w->tiles, block + 1, w->blocks) - start;
+    ROLLED(i, count) read_tile(memory, w, image, start + i, i, memory->own);
+    for (int first = 0; first < w->vectors; first += w->part_vectors) {
+        int vectors = imin(w->part_vectors, w->vectors - first);
+        ROLLED(plane, w->plane_count)
+            gemm_plane(memory, w, plane, count, memory->own, first * w->plane_count + plane * vectors, 0, vectors);
+        ROLLED(i, count) write_tile(memory, w, image, start + i, i, memory->own, first, vectors);
+    }
+}
+
+INLINE void read_shared_tile(const Memory *memory, global const WinogradArgs *w, uint item) {
+    read_tile(memory, w, item / w->tiles, item % w->tiles, item, memory->shared);
+}
+
+INLINE void gemm_shared(const Memory *memory, global const WinogradArgs *w, uint item) {
+    uint parts = (w->vectors + w->part_vectors - 1) / w->part_vectors;
+    uint plane = item / parts;
+    int first = item % parts * w->part_vectors;
+    int vectors = imin(w->part_vectors, w->vectors - first);
+    gemm_plane(memory, w, plane, memory->images, memory->shared, plane * w->vectors + first, first, vectors);
+}
+
+INLINE void write_shared_tile(const Memory *memory, global const WinogradArgs *w, uint item) {
+    write_tile(memory, w, item / w->tiles, item % w->tiles, item, memory->shared, 0, w->vectors);
+}
