@@ -1,22 +1,22 @@
-"""How well `detect` tracks and counts, and its memory over a long video."""
+"""How well `detect` tracks and counts, and the tracker's memory over a long run."""
 
 from __future__ import annotations
 
 import itertools
 import json
-import tempfile
+import os
 from collections import Counter, defaultdict
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unattended.processes import resident_megabytes, running
-from yolocl.media.images import as_frame, scale_frame
-from yolocl.media.video_writer import VideoWriter
+from yolocl.results.boxes import BoxSettings
+from yolocl.results.detections import Detections
+from yolocl.tracking.scene import Scene, SceneRules
+from yolocl.tracking.shapes import parse_line, parse_zone
 from yolocl.tracking.tracker import tracking_libraries
-from yolocl.util.paths import data_folder
 
 _LINES = range(300, 601, 6)  # the x of each
 _MATCH_IOU = 0.5
@@ -62,21 +62,15 @@ def _idf1(records: list[Any], labelled: dict[int, list[Any]]) -> float:
 
 
 def memory(count: int) -> str:
-    """Codes slide through a small picture, over a line and through a zone, so that tracks keep coming and going."""
-    picture = scale_frame(as_frame(data_folder("samples") / "codes.jpg", 3), 128, 96)
-    band = np.hstack([picture, np.zeros_like(picture)] * 2)
-    with tempfile.TemporaryDirectory() as folder:
-        video, events, sizes = Path(folder, "long.mp4"), Path(folder, "events.jsonl"), []
-        with closing(VideoWriter(video, 10, live=False)) as writer:
-            for number in range(count + 1000):  # so that the process is still there for the last reading
-                writer.write(band[:, 4 * number % 256 :][:, :96].copy())
-        shapes = ("--line", "a=48,96,48,0", "--zone", "b=20,0,70,0,70,96,20,96", "--events", events)
-        with running(
-            "detect", video, "--model", "codes", "--size", 64, "--threads", 1, *shapes, "--no-save", "--json", "-"
-        ) as process:
-            assert process.stdout
-            for number, _ in enumerate(process.stdout, 1):
-                if number % (count // 10) == 0 and number <= count:
-                    sizes.append(resident_megabytes(process))
-        total = len(events.read_bytes().splitlines())
-    return f"MB after each {count // 10} frames, with {total} events: {' '.join(sizes)}"
+    """All that follows the model, on made-up boxes. People walk over a line and through a zone, and new ones follow."""
+    rules = SceneRules(True, [parse_line("a=320,480,320,0")], [parse_zone("b=200,0,440,0,440,480,200,480")])
+    scene, sizes, events = Scene(rules, BoxSettings(0.25, 0.45, "default", 0.6, False)), [], 0
+    scores, class_ids = np.full(2, 0.9, np.float32), np.zeros(2, np.int32)
+    for number in range(count):
+        corners = [(15 * number % 600, 100), (600 - 20 * number % 600, 300)]
+        boxes = np.array([(x, y, x + 40, y + 80) for x, y in corners], np.float32)
+        scene.update(Detections(boxes, scores, class_ids, ["person"] * 2, (640, 480)), number / 10).to_dict()
+        events += len(scene.state.events)
+        if (number + 1) % (count // 10) == 0:
+            sizes.append(resident_megabytes(os.getpid()))
+    return f"MB after each {count // 10} frames, with {events} events: {' '.join(sizes)}"

@@ -20,5 +20,5 @@ def running(*words: object, stderr: int | None = None) -> Iterator[subprocess.Po
             process.terminate()
 
 
-def resident_megabytes(process: subprocess.Popen[str]) -> str:
-    return f"{int(Path(f'/proc/{process.pid}/statm').read_text().split()[1]) * mmap.PAGESIZE / 1e6:.1f}"
+def resident_megabytes(pid: int) -> str:
+    return f"{int(Path(f'/proc/{pid}/statm').read_text().split()[1]) * mmap.PAGESIZE / 1e6:.1f}"

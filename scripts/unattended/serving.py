@@ -9,9 +9,10 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +21,31 @@ from unattended.processes import resident_megabytes, running
 from yolocl.media.images import as_frame, encode_image, scale_frame
 from yolocl.util.paths import data_folder
 
-_CLIENTS, _PICTURES, _ROUNDS = 16, 128, 3
+_CLIENTS, _PICTURES, _ROUNDS = 16, 128, 2
+_DEEPSTACK = "/v1/vision/detection"
 _FORM = b'--b\r\nContent-Disposition: form-data; name="image"; filename="image"\r\n\r\n%s\r\n--b--\r\n'
 
 
 def latency() -> str:
-    """The three take turns, picture by picture. Each request opens a connection, as Frigate's do."""
-    times: dict[str, list[float]] = {"decoding and detect": [], "/detect": [], "/v1/vision/detection": []}
-    with _server() as (_, port), yolocl.load() as model:
-        for jpeg in _pictures():
-            for way, taken in times.items():
+    """The ways take turns on each picture, in a rotating order. Frigate opens a connection for each request."""
+    with _server() as (_, port), yolocl.load() as model, closing(http.client.HTTPConnection("127.0.0.1", port)) as kept:
+
+        def as_frigate(jpeg: bytes) -> None:
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                _post(connection, _DEEPSTACK, jpeg)
+
+        ways: dict[str, Callable[[bytes], object]] = {
+            "decoding and detect": model.detect,
+            "/detect": partial(_post, kept, "/detect"),
+            _DEEPSTACK: partial(_post, kept, _DEEPSTACK),
+            "the same, on a new connection": as_frigate,
+        }
+        times: dict[str, list[float]] = {way: [] for way in ways}
+        for number, jpeg in enumerate(_pictures()):
+            for way in (2 * list(ways))[number % len(ways) :][: len(ways)]:
                 start = time.perf_counter()
-                if way.startswith("/"):
-                    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-                        _post(connection, way, jpeg)
-                else:
-                    model.detect(jpeg)
-                taken.append(1000 * (time.perf_counter() - start))
+                ways[way](jpeg)
+                times[way].append(1000 * (time.perf_counter() - start))
     own = times["decoding and detect"]
     extra = {way: statistics.median(a - b for a, b in zip(taken, own, strict=True)) for way, taken in times.items()}
     return "\n".join(f"{way}: {statistics.median(taken):.2f} ms, {extra[way]:+.2f} ms" for way, taken in times.items())
@@ -69,8 +78,8 @@ def memory(count: int) -> str:
     with _server("--model", "codes", "--size", "32", "--threads", "1", "--timeout", "600") as (process, port):
         for part in range(10):
             bodies = [pictures[number % len(pictures)] for number in range(count // 10)]
-            _ask_all(port, "/detect" if part % 2 else "/v1/vision/detection", bodies)
-            sizes.append(resident_megabytes(process))
+            _ask_all(port, "/detect" if part % 2 else _DEEPSTACK, bodies)
+            sizes.append(resident_megabytes(process.pid))
     return f"MB after each {count // 10} requests: {' '.join(sizes)}"
 
 

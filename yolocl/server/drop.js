@@ -27,13 +27,20 @@ function draw(picture, found) {
   const pen = canvas.getContext("2d");
   if (picture) pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
   Object.assign(pen, { lineWidth: 5, font: "600 30px system-ui, sans-serif" });
+  const labels = [];
   for (const box of [...found.detections].reverse()) {
     const within = (value, index) => Math.min(Math.max(value * scale, 2), (index % 2 ? canvas.height : canvas.width) - 2);
     const [left, top, right, bottom] = box.xyxy.map(within);
     const width = pen.measureText(caption(box)).width + 16;
-    const [x, y] = [Math.min(left - 2, canvas.width - width), Math.max(top - 40, 0)];
-    pen.strokeStyle = pen.fillStyle = colour(box);
+    labels.unshift({ box, width, x: Math.min(left - 2, canvas.width - width), y: Math.max(top - 40, 0) });
+    pen.strokeStyle = colour(box);
     pen.strokeRect(left, top, right - left, bottom - top);
+  }
+  const placed = []; // the most confident choose first, and the others move down
+  for (let { box, width, x, y } of labels) {
+    while (placed.some((other) => Math.abs(y - other.y) < 40 && x < other.x + other.width && other.x < x + width)) y += 40;
+    placed.push({ width, x, y });
+    pen.fillStyle = colour(box);
     pen.fillRect(x, y, width, 40);
     pen.fillStyle = "#111418";
     pen.fillText(caption(box), x + 8, y + 30);

@@ -86,7 +86,7 @@ function eventItem(event) {
 }
 
 function addPoint(card, click) {
-  const { naturalWidth: width, naturalHeight: height } = $("img", card);
+  const { width, height } = $("svg", card).viewBox.baseVal ?? {}; // the image has no size while the next one loads
   if (!width) return;
   const toPicture = $("svg", card).getScreenCTM().inverse();
   const { x, y } = new DOMPoint(click.clientX, click.clientY).matrixTransform(toPicture);
