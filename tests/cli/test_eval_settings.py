@@ -38,7 +38,7 @@ def noise(yolocl, tmp_path):
         "--nms-kind diounms",
         "--classes 1",
         "--agnostic",
-        "--tile 48 --classes 0",
+        "--tile 60",
         "--thresh 0.2,1=0.4",
     ],
 )
