@@ -55,13 +55,16 @@ def looks_like_video(path: Path) -> bool:
 
 
 def open_container(location: Path | str, label: str) -> Any:
-    """A file, or an address. FFmpeg's own errors are dropped, since they repeat an address with its password."""
+    """A file, or an address. FFmpeg's own errors are dropped, since they repeat an address with its password.
+
+    PyAV's `options` would go to each stream too, and crash it where FFmpeg finds more streams than the header lists.
+    """
     av = pyav()
     if isinstance(location, str):
         if location.isprintable():
             with suppress(av.FFmpegError):
-                options = {"rtsp_flags": "prefer_tcp"}
-                return av.open(location, options=options, timeout=(OPEN_SECONDS, STALL_SECONDS), **_lenient_tags(av))
+                options, timeout = {"rtsp_flags": "prefer_tcp"}, (OPEN_SECONDS, STALL_SECONDS)
+                return av.open(location, container_options=options, timeout=timeout, **_lenient_tags(av))
         raise InputError(f"{label}: no video there; check the address, the password, and that the server is up")
     try:
         is_video = looks_like_video(location)
@@ -70,7 +73,8 @@ def open_container(location: Path | str, label: str) -> Any:
     if not is_video:
         raise InputError(f"{label}: not a video in a known format (MP4, MOV, AVI, MKV, WebM, MPEG, WMV, FLV, Ogg)")
     with suppress(av.FFmpegError):
-        return av.open(file_url(location), options={"format_whitelist": _FILE_FORMATS}, **_lenient_tags(av))
+        options = {"format_whitelist": _FILE_FORMATS}
+        return av.open(file_url(location), container_options=options, **_lenient_tags(av))
     raise InputError(f"{label}: the video is cut short or damaged, or holds no pictures")
 
 
