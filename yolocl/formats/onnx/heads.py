@@ -32,8 +32,8 @@ def emit_head(graph: Graph, head: Head, source: Value, input_shape: Shape) -> De
 
 def _yolo(graph: Graph, head: Yolo, raw: str, input_shape: Shape) -> tuple[str, str, str]:
     step = 2 if head.gaussian else 1
-    squashed, box = raw if head.new_coords else graph.op("Sigmoid", raw), 4 * step
-    offsets = graph.op("Mul", graph.slice(squashed, _FIELDS, 0, box // 2, step), float(head.scale_xy))
+    sigmoid, box = raw if head.new_coords else graph.op("Sigmoid", raw), 4 * step
+    offsets = graph.op("Mul", graph.slice(sigmoid, _FIELDS, 0, box // 2, step), float(head.scale_xy))
     centres = _centres(graph, offsets, *head.shape[1:], shift=(1 - head.scale_xy) / 2)
     sizes = graph.slice(raw, _FIELDS, box // 2, box, step)
     anchors = np.divide(head.anchors, (input_shape.width, input_shape.height))
@@ -41,11 +41,11 @@ def _yolo(graph: Graph, head: Yolo, raw: str, input_shape: Shape) -> tuple[str, 
     sizes = graph.op("Mul", growth, 4 * anchors if head.new_coords else anchors)
     if head.point != "center":
         centres = graph.op("Add", centres, graph.op("Mul", sizes, 0.5 if head.point == "left_top" else -0.5))
-    objectness = graph.slice(squashed, _FIELDS, box, box + 1)
+    objectness = graph.slice(sigmoid, _FIELDS, box, box + 1)
     if head.gaussian:
-        uncertainty = graph.op("ReduceMean", graph.slice(squashed, _FIELDS, 1, box, step), [_FIELDS])
+        uncertainty = graph.op("ReduceMean", graph.slice(sigmoid, _FIELDS, 1, box, step), [_FIELDS])
         objectness = graph.op("Mul", objectness, graph.op("Sub", 1.0, uncertainty))
-    return centres, sizes, graph.op("Mul", objectness, graph.slice(squashed, _FIELDS, box + 1, box + 1 + head.classes))
+    return centres, sizes, graph.op("Mul", objectness, graph.slice(sigmoid, _FIELDS, box + 1, box + 1 + head.classes))
 
 
 def _region(graph: Graph, head: Region, raw: str) -> tuple[str, str, str]:
