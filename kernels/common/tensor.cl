@@ -6,8 +6,9 @@
 //   <------------ image_stride ----------->                             <------- span ------->
 //                                                                       <-------------- pitch ----------------->
 //
-// VEC   channels in a vector: 1, 4, 8 or 16
-// HALF  1 if tensors are stored as half. Arithmetic is float either way
+// VEC        channels in a vector: 1, 4, 8 or 16
+// HALF       1 if tensors are stored as half. Arithmetic is float either way
+// HALF_MATH  optional: 1 to convert through cl_khr_fp16's types, which on Mesa spares private memory
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
@@ -23,11 +24,10 @@ typedef struct {
     int height, width, stride_y, stride_x, top, left, dilation, unused;
 } Window;
 
-INLINE uint pixel_at(Tensor t, int image, int y, int x) {
-    return (uint)image * t.image_stride + t.offset + (y * t.width + x) * t.pitch;
-}
-
-INLINE bool contains(Tensor t, int y, int x) { return (uint)y < (uint)t.height && (uint)x < (uint)t.width; }
+// These are macros, since Mesa copies a struct into private memory to pass it to a function.
+#define pixel_at(t, image, y, x) \
+    ((uint)(image) * (t).image_stride + (t).offset + ((int)(y) * (t).width + (int)(x)) * (t).pitch)
+#define contains(t, y, x) ((uint)(y) < (uint)(t).height && (uint)(x) < (uint)(t).width)
 
 #if VEC == 1
 typedef float vec;
@@ -49,6 +49,12 @@ INLINE void store1(global stored *p, float v) { *p = v; }
 #if VEC == 1
 #define load load1
 #define store store1
+#elif HALF && HALF_MATH
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+typedef JOIN(ushort, VEC) stored_vec;
+INLINE vec widen(stored_vec bits) { return JOIN(convert_float, VEC)(JOIN(as_half, VEC)(bits)); }
+INLINE vec load(global const stored *p) { return widen(*(global const stored_vec *)p); }
+INLINE void store(global stored *p, vec v) { *(global JOIN(half, VEC) *)p = JOIN(convert_half, VEC)(v); }
 #elif HALF
 // These go through a vector of bits, since NVIDIA's vloada_half reads global memory two bytes at a time.
 typedef JOIN(ushort, VEC) stored_vec;

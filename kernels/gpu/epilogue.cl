@@ -12,52 +12,60 @@ typedef struct {
     int unused[3];
 } Epilogue;
 
-typedef struct {
-    int image, y, x;
-} Coord;
+// Mesa keeps a struct in private memory once it passes to or from a function, even by pointer. So a coordinate is a
+// vector, and whatever needs the Epilogue `e` is a macro.
+typedef int3 Coord;  // x, y, and the image as z
 
-INLINE Coord coord_of(Epilogue e, uint pixel) {
-    uint side = e.pooled.span ? 2 : 1;
-    uint across = e.width / side;
-    uint down = e.height / side;
-    uint corner = e.pooled.span ? pixel % 4 : 0;
-    uint block = e.pooled.span ? pixel / 4 : pixel;
+INLINE Coord coord_of(uint pixel, int height, int width, bool pooled) {
+    uint side = pooled ? 2 : 1;
+    uint across = width / side;
+    uint down = height / side;
+    uint corner = pooled ? pixel % 4 : 0;
+    uint block = pooled ? pixel / 4 : pixel;
     uint row = block / across;
     uint image = row / down;
-    return (Coord){image, (row - image * down) * side + corner / 2, (block - row * across) * side + corner % 2};
+    return (Coord)((block - row * across) * side + corner % 2, (row - image * down) * side + corner / 2, image);
 }
 
-// `sum` has its bias. Returns the finished value, for pooling.
-INLINE vec run_epilogue(global stored *arena, Epilogue e, Coord at, int filter, vec sum) {
-    vec value = activate(sum, e.slope);
-    if (e.residual.span) value += load(arena + pixel_at(e.residual, at.image, at.y, at.x) + filter);
-    if (e.output.span) store(arena + pixel_at(e.output, at.image, at.y, at.x) + filter, value);
-    if (e.upsampled.span)
-        ROLLED(i, 4) store(arena + pixel_at(e.upsampled, at.image, 2 * at.y + i / 2, 2 * at.x + i % 2) + filter, value);
-    return value;
-}
+#define COORD_OF(e, pixel) coord_of(pixel, e.height, e.width, e.pooled.span)
 
-INLINE void write_pooled(global stored *arena, Epilogue e, Coord at, int filter, vec largest) {
-    if (e.pooled.span) store(arena + pixel_at(e.pooled, at.image, at.y / 2, at.x / 2) + filter, largest);
-}
-
-// Four consecutive pixels, from a multiple of four.
-INLINE void run_epilogue4(global stored *arena, Epilogue e, uint pixel, int filter, const vec *sums) {
-    Coord first = coord_of(e, pixel);
-    Coord at = first;
-    vec largest = -FLT_MAX;
-    UNROLLED(i, 4) if (pixel + i < e.pixels) {
-        largest = fmax(largest, run_epilogue(arena, e, at, filter, sums[i]));
-        if (e.pooled.span) {
-            at.y = first.y + (i + 1) / 2;
-            at.x = first.x + (i + 1) % 2;
-        } else if (++at.x == e.width) {
-            at.x = 0;
-            if (++at.y == e.height) {
-                at.y = 0;
-                at.image++;
-            }
-        }
+// `value` is a variable that holds the sum with its bias. It is left finished, for pooling.
+#define RUN_EPILOGUE(arena, e, at, filter, value) { \
+        value = activate(value, e.slope); \
+        if (e.residual.span) value += load(arena + pixel_at(e.residual, at.z, at.y, at.x) + (int)(filter)); \
+        if (e.output.span) store(arena + pixel_at(e.output, at.z, at.y, at.x) + (int)(filter), value); \
+        if (e.upsampled.span) { \
+            global stored *upper = arena + pixel_at(e.upsampled, at.z, 2 * at.y, 2 * at.x) + (int)(filter); \
+            global stored *lower = upper + e.upsampled.width * e.upsampled.pitch; \
+            store(upper, value); \
+            store(upper + e.upsampled.pitch, value); \
+            store(lower, value); \
+            store(lower + e.upsampled.pitch, value); \
+        } \
     }
-    write_pooled(arena, e, first, filter, largest);
-}
+
+#define WRITE_POOLED(arena, e, at, filter, largest) { \
+        if (e.pooled.span) store(arena + pixel_at(e.pooled, at.z, at.y / 2, at.x / 2) + (int)(filter), largest); \
+    }
+
+// Four consecutive pixels, from a multiple of four. `four` is an array of their sums.
+#define RUN_EPILOGUE4(arena, e, pixel, filter, four) { \
+        Coord first = COORD_OF(e, pixel); \
+        Coord at = first; \
+        vec largest = -FLT_MAX; \
+        UNROLLED(nth, 4) if (pixel + nth < e.pixels) { \
+            RUN_EPILOGUE(arena, e, at, filter, four[nth]); \
+            largest = fmax(largest, four[nth]); \
+            if (e.pooled.span) { \
+                at.y = first.y + (nth + 1) / 2; \
+                at.x = first.x + (nth + 1) % 2; \
+            } else if ((at.x += 1) == e.width) { \
+                at.x = 0; \
+                if ((at.y += 1) == e.height) { \
+                    at.y = 0; \
+                    at.z += 1; \
+                } \
+            } \
+        } \
+        WRITE_POOLED(arena, e, first, filter, largest); \
+    }

@@ -18,8 +18,11 @@ COMMON_KERNEL splitk_reduce(global stored *arena, global const vec *restrict spl
         vec sum = 0.0f;
         _Pragma("unroll 4") for (int split = 0; split < splits; split++)
             sum += splitk_partials[(split * epilogue.pixels + pixel) * vectors + vector];
-        vec value = run_epilogue(arena, epilogue, coord_of(epilogue, pixel), 4 * vector, sum + bias[vector]);
-        largest = fmax(largest, value);
+        sum += bias[vector];
+        Coord at = COORD_OF(epilogue, pixel);
+        RUN_EPILOGUE(arena, epilogue, at, 4 * vector, sum);
+        largest = fmax(largest, sum);
     }
-    write_pooled(arena, epilogue, coord_of(epilogue, first), 4 * vector, largest);
+    Coord corner = COORD_OF(epilogue, first);
+    WRITE_POOLED(arena, epilogue, corner, 4 * vector, largest);
 }

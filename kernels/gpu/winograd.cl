@@ -43,15 +43,17 @@ COMMON_KERNEL winograd_output(global stored *arena, global const float *restrict
     UNROLLED(x, 6) transform_output(v + x, 6);
     UNROLLED(y, 4) transform_output(v + 6 * y, 1);
     UNROLLED(block, 4) {
-        Coord corner = {image, top + block / 2 * 2, left + block % 2 * 2};
+        Coord corner = (Coord)(left + block % 2 * 2, top + block / 2 * 2, image);
         vec largest = -FLT_MAX;
         UNROLLED(i, 4) {
-            Coord at = {image, corner.y + i / 2, corner.x + i % 2};
+            Coord at = (Coord)(corner.x + i % 2, corner.y + i / 2, image);
             vec sum = v[6 * (block / 2 * 2 + i / 2) + block % 2 * 2 + i % 2] + offset;
-            if (at.y < epilogue.height && at.x < epilogue.width)
-                largest = fmax(largest, run_epilogue(arena, epilogue, at, filter, sum));
+            if (at.y < epilogue.height && at.x < epilogue.width) {
+                RUN_EPILOGUE(arena, epilogue, at, filter, sum);
+                largest = fmax(largest, sum);
+            }
         }
         if (corner.y < epilogue.height && corner.x < epilogue.width)
-            write_pooled(arena, epilogue, corner, filter, largest);
+            WRITE_POOLED(arena, epilogue, corner, filter, largest);
     }
 }

@@ -202,6 +202,7 @@ class _Binder:
             macros: Macros = {
                 "VEC": vector,
                 **self.workspace.precision.macros,
+                "HALF_MATH": self.half_math,
                 "GROUP_SIZE": group_size,
                 **self.activation,
             }
