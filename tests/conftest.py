@@ -18,4 +18,5 @@ def private_home(request):
         patch.setenv("YOLOCL_HOME", str(request.config.cache.mkdir("yolocl-home")))
         patch.delenv("YOLOCL_DEVICE", raising=False)
         patch.delenv("YOLOCL_MIRROR", raising=False)
+        patch.setenv("YOLOCL_NO_MEASURE", "1")  # so that a GPU's choices are the same in every run
         yield

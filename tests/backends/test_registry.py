@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.devices import device_for
 from yolocl.backends import registry
-from yolocl.backends.nvidia import self_test
+from yolocl.backends.gpu import self_test
 from yolocl.errors import DeviceError, InputError, YoloclWarning
 from yolocl.plan.precision import FP16, FP32
 from yolocl.runtime.context import Context

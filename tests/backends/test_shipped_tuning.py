@@ -26,6 +26,7 @@ CARDS = {  # on which the files were made
         largest_buffer=35 << 30,
         local_memory=48 << 10,
         largest_group=1024,
+        is_intel_gpu=False,
         has=lambda extension: False,
     )
 }
@@ -39,7 +40,7 @@ def zoo_networks():
 def backend_of(path):
     family, *name, precision = path.stem.split("-")
     context = SimpleNamespace(device=CARDS[family], compute_units=CARDS[family].compute_units)
-    return BACKENDS["-".join(name)].load()(context, PRECISIONS[precision])
+    return BACKENDS["-".join(name)].load(PRECISIONS[precision])(context, PRECISIONS[precision])
 
 
 def zoo_convolutions(backend):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pyopencl as cl
 
+from yolocl.backends.gpu.backend import GpuBackend
+from yolocl.backends.gpu.rates import Rates
 from yolocl.backends.registry import open_backend
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
@@ -49,11 +51,13 @@ class _BundledContext(Context):
 
 
 def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:
-    """All that the backend's context has built so far, and the tuning that chose it."""
+    """All that the backend's context has built so far, and the tuning and the rates that chose it."""
     context = backend.context
     fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for, "release": _release()}
     stages, choices = table_to_json(backend.tuning.known)
     settings = {"backend": backend.name, "precision": backend.precision.name, "tuning": choices, "tuned_stages": stages}
+    if rates := vars(backend).get("rates"):  # only if a choice has needed them
+        fields["rates"] = rates.to_json()
     return Bundle(path, fields | settings, {_file_name(recipe): binary for recipe, binary in context.binaries.items()})
 
 
@@ -62,6 +66,7 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
         wanted, name = bundle.fields["device"], bundle.fields["backend"]
         precision = PRECISIONS[bundle.fields["precision"]]
         tuning = table_from_json(bundle.fields.get("tuned_stages", []), bundle.fields["tuning"])  # 0.1.0 has no stages
+        rates = Rates.from_json(bundle.fields["rates"]) if "rates" in bundle.fields else None
         target = _describe(wanted)
     offered = matching_devices(request) if request else list_devices()
     device = next((device for device in offered if _identity(device) == wanted), None)
@@ -72,6 +77,8 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
         backend = open_backend(_BundledContext(context_for(device, threads), bundle), name, precision)
     assert isinstance(backend, KernelBackend)
     backend.tuning.pin(tuning)
+    if isinstance(backend, GpuBackend):
+        backend.rates = rates
     return backend
 
 

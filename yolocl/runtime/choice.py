@@ -77,9 +77,8 @@ def _matches(device: Device, wanted: str | None) -> bool:
 
 def _speed(device: Device) -> tuple[bool, bool, int]:
     """A guess that needs no benchmark: cards, then integrated GPUs, then CPUs, each by units times clock."""
-    software = any(name in device.name.lower() for name in ("llvmpipe", "oclgrind"))
-    gpu = device.kind == "gpu" and not software
-    rate = 0 if software else device.compute_units * max(device.handle.max_clock_frequency, 1)
+    gpu = device.kind == "gpu" and not device.is_software
+    rate = 0 if device.is_software else device.compute_units * max(device.handle.max_clock_frequency, 1)
     return gpu, gpu and not device.shares_host_memory, rate
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -48,6 +49,22 @@ class Device:
     def is_rusticl(self) -> bool:
         """Whether the driver is Mesa's."""
         return self.platform == "rusticl"
+
+    @property
+    def is_software(self) -> bool:
+        """A simulator or a software renderer, which may call itself a GPU."""
+        return any(name in self.name.lower() for name in ("llvmpipe", "oclgrind"))
+
+    @property
+    def is_intel_gpu(self) -> bool:
+        """With Intel's own driver."""
+        return self.kind == "gpu" and self.has("cl_intel_required_subgroup_size")
+
+    @property
+    def rdna(self) -> int:
+        """3 or 4 for a GPU of that generation of AMD's, with AMD's own driver. It is 0 for other devices."""
+        match = re.match(r"gfx(11[05]|120)\w\b", self.name)
+        return 0 if not match else 4 if match[1] == "120" else 3
 
     @property
     def can_be_probed(self) -> bool:

@@ -12,6 +12,7 @@ import pyopencl as cl
 from yolocl.errors import DeviceError
 from yolocl.runtime.devices import Device
 from yolocl.runtime.workarounds.invokers import share_invokers
+from yolocl.runtime.workarounds.kernel_info import SPILL_MEM_SIZE_INTEL, kernel_info
 
 NDRange = tuple[int, ...]
 
@@ -49,6 +50,12 @@ class Kernel:
             return device.largest_group
         info = cl.kernel_work_group_info.WORK_GROUP_SIZE
         return cast(int, self.handle.get_work_group_info(info, self.handle.context.devices[0]))
+
+    def scratch_bytes(self, device: Device) -> int:
+        """The private memory that did not fit the registers, as far as the driver tells."""
+        handle = self.handle.context.devices[0]
+        private = self.handle.get_work_group_info(cl.kernel_work_group_info.PRIVATE_MEM_SIZE, handle)
+        return private + (kernel_info(self.handle, handle, SPILL_MEM_SIZE_INTEL) if device.is_intel_gpu else 0)
 
     def require_group(self, items: int, device: Device) -> None:
         if items > (limit := self.largest_group(device)):

@@ -31,8 +31,8 @@ VERSION = 2
 class Tuning:
     def __init__(self, device: str, family: str, kernels: str) -> None:
         """`family` names the devices that share shipped results, and `kernels` the backend and precision."""
-        self.path = home() / "tuning" / _file_name(device, kernels)
-        self._shipped = read_table(data_folder("kernels") / "tuning" / _file_name(family, kernels))
+        self.path = home() / "tuning" / file_name(device, kernels)
+        self._shipped = read_table(data_folder("kernels") / "tuning" / file_name(family, kernels))
         self._own = read_table(self.path)
 
     def get(self, key: TuningKey) -> KernelConfig | None:
@@ -66,7 +66,12 @@ class Tuning:
         write_table(self.path, self._own)
 
 
-def _file_name(*words: str) -> str:
+def has_shipped_tuning(family: str) -> bool:
+    stem = file_name(family).removesuffix(".json")
+    return any((data_folder("kernels") / "tuning").glob(f"{stem}-*.json"))
+
+
+def file_name(*words: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-") + ".json"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from yolocl.engine import winograd
@@ -43,8 +44,8 @@ class GemmTiling(NamedTuple):
         return cls(GemmTile(*choice[:5]), choice[5], bool(choice[6]))
 
 
-# Each tile's share of the best rate, on a full device, fitted on an H200.
-# The last ones are for devices with very small groups.
+# Each tile's share of the best rate, on a full device, fitted on an H200. Other GPUs measure their own: see
+# measuring.py. The last ones are for devices with very small groups.
 TILE_SPEEDS = {
     GemmTile(128, 128, 8, 8, 16): 0.88,
     GemmTile(128, 128, 8, 8, 8): 0.85,
@@ -79,6 +80,26 @@ class GemmShape(NamedTuple):
     groups: int
 
 
+Cost = Callable[[GemmTiling, GemmShape, int], float]  # for a batch of that many images, in any unit
+
+
+def known_to_spill(tile: GemmTile, device: Device, half_math: bool) -> bool:
+    """Intel's GPUs give a work-item at most 128 registers. Knowing what that rules out saves compiling it."""
+    if not device.is_intel_gpu:
+        return False
+    sums = tile.item_pixels * tile.item_filters
+    return sums > 32 or (half_math and sums == 32 and tile.pixels > 64)
+
+
+def plainest(tiles: list[GemmTile]) -> GemmTile:
+    """The largest of those that need the fewest registers, for their sums and for the values that they load."""
+
+    def needs(tile: GemmTile) -> tuple[int, float, int]:
+        return tile.item_pixels * tile.item_filters, (tile.pixels + tile.filters) * tile.depth / tile.items, -tile.items
+
+    return min(tiles, key=needs)
+
+
 def padded_channels(conv: Conv) -> tuple[int, int]:
     """The channels and the filters of one group, in whole vectors."""
     return round_up(conv.depth, VECTOR), round_up(conv.shape.channels // conv.groups, VECTOR)
@@ -97,7 +118,7 @@ def gemm_shape(conv: Conv, with_winograd: bool) -> GemmShape:
     return GemmShape(conv.shape.pixels, filters, channels * conv.window.taps, conv.groups)
 
 
-def rank_tilings(conv: Conv, batch: int, tiles: list[GemmTile], device: Device) -> list[GemmTiling]:
+def rank_tilings(conv: Conv, batch: int, tiles: list[GemmTile], device: Device, cost: Cost) -> list[GemmTiling]:
     room = min(device.largest_buffer, device.memory // 16, MAX_INDEX) // 4  # floats in a scratch buffer
     direct, transformed = gemm_shape(conv, False), gemm_shape(conv, True)
     found = [
@@ -116,16 +137,20 @@ def rank_tilings(conv: Conv, batch: int, tiles: list[GemmTile], device: Device) 
     if winograd.applies(conv) and conv.depth >= 16 and largest <= room:
         found += [GemmTiling(tile, winograd=True) for tile in tiles]
     gemms = {False: direct, True: transformed}
-    return sorted(found, key=lambda tiling: _cost(tiling, gemms[tiling.winograd], batch, device.compute_units))
+    return sorted(found, key=lambda tiling: cost(tiling, gemms[tiling.winograd], batch))
 
 
-def _cost(tiling: GemmTiling, gemm: GemmShape, batch: int, units: int) -> float:
+def work_groups(tiling: GemmTiling, gemm: GemmShape, batch: int) -> int:
+    tile = tiling.tile
+    return -(-gemm.pixels * batch // tile.pixels) * -(-gemm.filters // tile.filters) * gemm.groups * tiling.splits
+
+
+def fitted_cost(speeds: Mapping[GemmTile, float], units: int, tiling: GemmTiling, gemm: GemmShape, batch: int) -> float:
     tile, pixels = tiling.tile, gemm.pixels * batch
-    work_groups = -(-pixels // tile.pixels) * -(-gemm.filters // tile.filters) * gemm.groups * tiling.splits
-    per_unit = -(-work_groups // units)
+    per_unit = -(-work_groups(tiling, gemm, batch) // units)
     filled = min(1.0, per_unit * tile.items / _ITEMS_TO_FILL_A_UNIT) ** 0.5
     depth = round_up(-(-gemm.depth // tiling.splits), tile.depth) + _TILE_OVERHEAD
-    cost: float = per_unit * tile.pixels * tile.filters * depth / (TILE_SPEEDS[tile] * filled)
+    cost: float = per_unit * tile.pixels * tile.filters * depth / (speeds[tile] * filled)
     moved = _VALUE_MOVED / units
     if tiling.splits > 1:
         cost += _LAUNCH + moved * pixels * gemm.filters * tiling.splits

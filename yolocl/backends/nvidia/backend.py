@@ -8,8 +8,9 @@ from functools import cache
 from itertools import groupby
 from typing import ClassVar
 
+from yolocl.backends.gpu import self_test
 from yolocl.backends.gpu.backend import GpuBackend
-from yolocl.backends.nvidia import self_test, stem
+from yolocl.backends.nvidia import stem
 from yolocl.backends.nvidia.families import KernelFamily, Mma, TuringMma, Wgmma
 from yolocl.backends.nvidia.persistent import PersistentLaunch
 from yolocl.backends.nvidia.ranking import rank_tilings

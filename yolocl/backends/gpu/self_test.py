@@ -1,4 +1,4 @@
-"""A small network that must come out right before the tensor-core kernels are trusted on a device."""
+"""A small network that must come out right before kernels with a vendor's matrix instructions are trusted."""
 
 from __future__ import annotations
 
