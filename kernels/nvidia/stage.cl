@@ -7,6 +7,8 @@
 // The tensor cores give a thread rows r and r + 8 of sixteen: those are made pixels 2r and 2r + 1.
 //
 // yolocl/backends/nvidia/stage_table.py fills these structs.
+//
+// DILATED  1 if any stage has a dilation
 
 typedef struct {
     uint value, inverse;  // inverse = 2^32 / value, rounded down
@@ -32,6 +34,8 @@ typedef struct {
     uint weights, bias;  // where they start, in units of 16 bytes
     uint awaited;        // the previous stage's count when it has finished an image; 0 in the first stage
     uint steps_per_slot;
+    FastDivisor dilation;
+    uint unused[2];  // so that a Job is whole vectors
 } Stage;
 
 INLINE uint divide(uint n, FastDivisor d, uint *remainder) {
@@ -58,13 +62,25 @@ INLINE Coord coord_of(STAGE_SPACE const Stage *s, uint pixel) {
 
 INLINE uint bits_between(int low, int high) { return high > low ? (1u << high) - (1u << low) : 0; }
 
+// A bit for each tap, along one side of a window from `start`, that lies inside the image.
+INLINE uint taps_inside(STAGE_SPACE const Stage *s, int start, int size) {
+    int low = max(-start, 0);
+    int high = size - start;
+#if DILATED
+    uint unused;
+    low = divide(low + s->dilation.value - 1, s->dilation, &unused);
+    high = divide(max(high, 0) + s->dilation.value - 1, s->dilation, &unused);
+#endif
+    return bits_between(low, min(high, 15));
+}
+
 // Where a pixel's window starts in the arena, and which of its rows (from bit 0) and columns (from bit 16) are inside.
 INLINE uint2 locate_window(STAGE_SPACE const Stage *s, uint pixel, uint pixels) {
     Coord at = coord_of(s, pixel);
     int top = at.y * s->stride_y - s->top;
     int left = at.x * s->stride_x - s->left;
-    uint rows = bits_between(max(-top, 0), min((int)s->in_height - top, 15));
-    uint columns = bits_between(max(-left, 0), min((int)s->in_width - left, 15));
+    uint rows = taps_inside(s, top, s->in_height);
+    uint columns = taps_inside(s, left, s->in_width);
     uint start = at.image * s->image_stride + s->source.offset + (top * s->in_width + left) * s->source.pitch;
     return (uint2)(start, pixel < pixels ? rows | columns << 16 : 0);
 }
@@ -76,7 +92,11 @@ INLINE uint2 locate_chunk(STAGE_SPACE const Stage *s, uint chunk) {
     uint row = divide(tap, s->window_width, &column);
     uint channel = 8 * (block * s->block.value + within);
     uint bits = channel < s->channels ? 1u << row | 0x10000u << column : UINT_MAX;  // past the depth: never inside
-    return (uint2)((row * s->in_width + column) * s->source.pitch + channel, bits);
+    uint distance = row * s->in_width + column;
+#if DILATED
+    distance *= s->dilation.value;
+#endif
+    return (uint2)(distance * s->source.pitch + channel, bits);
 }
 
 INLINE uint missing_bits(uint2 window, uint2 chunk) { return ~window.y & chunk.y; }  // 0 inside the image

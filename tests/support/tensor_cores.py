@@ -43,7 +43,9 @@ def emulated_backend(kind=MmaBackend):
 
 def emulated_tile(folder, pixels, filters, split, family="ampere"):
     """Two images and then one, which also takes the schedule through both of its turns."""
-    layers = conv(8, 3, "mish") + SHORTCUT.replace("-2", "0") + conv(40, 1) + POOL + "[upsample] stride=2"
+    dilation = 2 if split == "split" else 1
+    layers = conv(8, 3, "mish", f"dilation={dilation}") + SHORTCUT.replace("-2", "0")
+    layers += conv(40, 1) + POOL + "[upsample] stride=2"
     network, weights, x = case_of(folder, conv(8, 1) + layers, batch=3, width=4, height=6, channels=8)
     backend = emulated_backend(TuringBackend if family == "turing" else MmaBackend)
     used = force_tile(backend, (int(pixels), int(filters)), split == "split")

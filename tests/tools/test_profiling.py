@@ -52,9 +52,9 @@ def test_the_limit_is_a_launch_and_the_slower_of_arithmetic_and_memory(limits, w
 
 def test_only_tensor_core_stages_are_held_to_their_rate(tmp_path):
     backend, limits = MmaBackend(context_for(device_for("gpu")), FP16), Limits(0, 1e9, 1, 16)
-    dense, grouped = plan_of(tmp_path, conv(16, 1) + conv(16, 1, more="groups=2"), vector=8, **SHAPE).stages
+    dense, grouped = plan_of(tmp_path, conv(64, 1) + conv(64, 1, more="groups=8"), vector=8, **SHAPE).stages
     bounds = [bound_of(StepTime("", 1.0, 0, [stage]), backend, 1, limits)[:2] for stage in (dense, grouped)]
-    assert bounds == [("tensor cores", 169 * 16), ("direct", 169 * 128)]
+    assert bounds == [("tensor cores", 169 * 64), ("direct", 169 * 512)]
 
 
 def test_a_bundle_is_profiled_without_limits(tmp_path, capsys):

@@ -10,7 +10,7 @@ from yolocl.backends.cpu.choices import DIRECT
 from yolocl.backends.cpu.winograd import tiling_of
 from yolocl.backends.cpu.winograd_variants import VARIANTS
 from yolocl.backends.gpu.tiling import GemmTiling, winograd_tiles
-from yolocl.backends.nvidia.backend import MmaBackend, on_tensor_cores
+from yolocl.backends.nvidia.backend import MmaBackend
 from yolocl.engine import winograd
 from yolocl.engine.interface import Backend, StepTime
 from yolocl.engine.kernel_backend import KernelBackend
@@ -68,7 +68,7 @@ def work_of(stages: Sequence[Stage], backend: KernelBackend, batch: int) -> Work
 
 def _method_of(conv: Conv, backend: KernelBackend, batch: int) -> tuple[str, int, int] | None:
     """Its name, its products for one image and its weights, unless it is a plain direct convolution."""
-    if isinstance(backend, MmaBackend) and on_tensor_cores(conv):
+    if isinstance(backend, MmaBackend) and backend.on_tensor_cores(conv, batch):
         return _TENSOR_CORES, conv.flops // 2, conv.weight_count
     choice, pairs = backend.choose(conv, batch), conv.depth * conv.shape.channels
     if isinstance(backend, CpuBackend):

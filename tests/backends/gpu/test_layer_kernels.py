@@ -10,7 +10,9 @@ from tests.support.models import POOL, conv
 from tests.support.tilings import frugal_backend
 from yolocl.backends.gpu import separable
 from yolocl.backends.gpu.separable_tiling import Tile
-from yolocl.runtime.launch import Kernel
+from yolocl.errors import YoloclWarning
+from yolocl.runtime.context import BuildError, Context
+from yolocl.runtime.launch import Kernel, Launch
 
 SIZE = {"width": 11, "height": 9}
 
@@ -88,12 +90,26 @@ def test_narrow_groups_have_a_kernel_of_their_own(tmp_path):
 
 
 def test_groups_shrink_to_a_kernels_own_limit(monkeypatch, tmp_path):
+    sizes = []
     monkeypatch.setattr(Kernel, "largest_group", lambda kernel, device: 128)
-    check_case(tmp_path, "separable", frugal_backend("gpu"), **SIZE)
+    monkeypatch.setattr(Launch, "enqueue", recording(sizes))
+    assert check(tmp_path, "[avgpool]", frugal_backend("gpu")) == ["1 large_pool"]
+    assert max(sizes) <= 128
 
 
-def test_sizes_can_be_compiled_in(tmp_path):
-    backend = frugal_backend("gpu")
+def recording(sizes, enqueue=Launch.enqueue):
+    return lambda launch, *rest: sizes.append(launch.group_size[0]) or enqueue(launch, *rest)
+
+
+def test_a_specialised_kernel_that_does_not_build_gives_way_to_the_general_one(monkeypatch, tmp_path):
+    backend, program = frugal_backend("gpu"), Context.program
+
+    def failing(context, file, macros, *rest):
+        if "SIZES" in macros:
+            raise BuildError(f"it could not build {file}")
+        return program(context, file, macros, *rest)
+
     backend.specialised = True
-    check_case(tmp_path, "separable", backend, **SIZE)
-    assert any("#define SIZES {5, 5," in recipe.text for recipe in backend.context.binaries)
+    monkeypatch.setattr(Context, "program", failing)
+    with pytest.warns(YoloclWarning, match=r"gpu/separable\.cl\. Using its general form"):
+        check_case(tmp_path, "separable", backend, **SIZE)

@@ -21,6 +21,7 @@ LAYERS = "".join(
         conv(300, 3, "swish") + "[upsample] stride=2",
         conv(128, 1) + POOL,
         conv(64, 3, "logistic"),
+        conv(64, more="groups=4 dilation=3"),
         conv(7, 5, more="stride=2"),
     ]
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,9 +11,11 @@ import numpy as np
 
 from yolocl.backends.gpu.tiling import VECTOR
 from yolocl.engine.workspace import TENSOR, Workspace
+from yolocl.errors import YoloclWarning
 from yolocl.graph.network import Floats
 from yolocl.plan.activations import FUSED_ACTIVATIONS
 from yolocl.plan.stages import Conv, Depthwise, Tensor
+from yolocl.runtime.context import BuildError
 from yolocl.runtime.launch import GroupTooLarge, Launch
 from yolocl.runtime.sources import Macros
 from yolocl.runtime.structs import Fields, Struct
@@ -59,6 +62,11 @@ class LayerKernels:
             return bind(self)
         except GroupTooLarge:
             return replace(self, group_size=self.group_size // 2).fitted(bind)
+        except BuildError as error:
+            if not self.specialised:
+                raise
+            warnings.warn(f"{error}. Using its general form, which is slower.", YoloclWarning, stacklevel=2)
+            return replace(self, specialised=False).fitted(bind)
 
     def strips(self, tensor: Tensor, turns: int, copies: int = 1) -> Strips:
         """For work of `turns` at each vector of channels, which the grid holds `copies` times for each image."""

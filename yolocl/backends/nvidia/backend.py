@@ -29,10 +29,11 @@ from yolocl.runtime.launch import Launch
 from yolocl.runtime.tuning_format import KernelConfig
 
 _TURING, _AMPERE, _HOPPER = 75, 80, 90
+_MOST_GROUPS = 4  # that are run as one dense convolution, with so many times the products
 
 
 class MmaBackend(GpuBackend):
-    """For sm_80 and later. Grouped and dilated convolutions, and very large windows, use the portable kernels."""
+    """For sm_80 and later. Convolutions with many groups or very large windows use the portable kernels."""
 
     name = "nvidia-mma"
     precisions = (FP16,)
@@ -73,14 +74,19 @@ class MmaBackend(GpuBackend):
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         if conv.source.span == NARROW_SPAN:
             return [(rows,) for rows in stem.rank_tile_rows(conv, batch, self.context.compute_units)]
-        if _is_persistent(conv):
-            return [tuple(tiling) for tiling in rank_tilings(self._family, conv, batch)]
-        return super().choices(conv, batch)
+        if conv.groups > _MOST_GROUPS or max(conv.window.size) > MAX_WINDOW:
+            return super().choices(conv, batch)
+        ranked: list[KernelConfig] = [tuple(tiling) for tiling in rank_tilings(self._family, conv, batch)]
+        plain = conv.groups == 1 and conv.window.dilation == 1
+        return ranked if plain else ranked + super().choices(conv, batch)  # one of which a user may have stored
+
+    def on_tensor_cores(self, conv: Conv, batch: int) -> bool:
+        return conv.source.span == NARROW_SPAN or _is_tiling(self.choose(conv, batch))
 
     def convolve(self, conv: Conv, choice: KernelConfig, workspace: Workspace) -> list[Launch]:
         if conv.source.span == NARROW_SPAN:
             return [stem.bind(self._family, conv, choice[0], workspace)]
-        if _is_persistent(conv):
+        if _is_tiling(choice):
             return [PersistentLaunch(self._family, [(conv, TensorCoreTiling(*choice))], workspace)]
         return super().convolve(conv, choice, workspace)
 
@@ -94,14 +100,12 @@ class MmaBackend(GpuBackend):
             return None
 
     def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
-        for persistent, group in groupby(stages, _is_persistent):
+        chosen = {stage: self.choose(stage, workspace.batch) for stage in stages if isinstance(stage, Conv)}
+        tilings = {conv: TensorCoreTiling(*choice) for conv, choice in chosen.items() if _is_tiling(choice)}
+        for persistent, group in groupby(stages, tilings.__contains__):
             members = list(group)
             if persistent:
-                run = [
-                    (conv, TensorCoreTiling(*self.choose(conv, workspace.batch)))
-                    for conv in members
-                    if isinstance(conv, Conv)
-                ]
+                run = [(conv, tilings[conv]) for conv in members if isinstance(conv, Conv)]
                 yield Step(members, [PersistentLaunch(self._family, run, workspace)])
             else:
                 yield from super().unfused_steps(members, workspace)
@@ -129,11 +133,6 @@ def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
     return self_test.self_test(kind(Context(context.device, context.device.handle), FP16))
 
 
-def on_tensor_cores(conv: Conv) -> bool:
-    return conv.source.span == NARROW_SPAN or _is_persistent(conv)
-
-
-def _is_persistent(stage: Stage) -> bool:
-    if not isinstance(stage, Conv) or stage.source.span == NARROW_SPAN:
-        return False
-    return stage.groups == 1 and stage.window.dilation == 1 and max(stage.window.size) <= MAX_WINDOW
+def _is_tiling(choice: KernelConfig) -> bool:
+    """Whether it is for the persistent kernel. The stem's settings are shorter, and the portable kernels' longer."""
+    return len(choice) == len(TensorCoreTiling._fields)

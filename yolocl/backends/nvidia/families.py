@@ -57,8 +57,8 @@ class KernelFamily(ABC):
         """From [column, depth] to the order in which the kernel reads."""
 
     @abstractmethod
-    def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
-        """The kernel with the code for these tilings and activations."""
+    def program(self, tilings: Collection[TensorCoreTiling], activations: int, dilated: bool) -> cl.Program:
+        """The kernel with the code for these tilings and activations, and for dilation if need be."""
 
 
 class Mma(KernelFamily):
@@ -77,10 +77,10 @@ class Mma(KernelFamily):
         parts = matrix.reshape(-1, tile_filters // 8, 8, matrix.shape[1] // STEP, 2, 4 * CHUNK)
         return parts.transpose(0, 3, 1, 4, 2, 5)
 
-    def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
+    def program(self, tilings: Collection[TensorCoreTiling], activations: int, dilated: bool) -> cl.Program:
         widest = max(tiling.filters for tiling in tilings)
         macros: dict[str, int | str] = {"SHAPES": self._shape_list(tilings), "WIDEST": widest}
-        macros |= {"ACTIVATIONS": activations, **self.instructions}
+        macros |= {"ACTIVATIONS": activations, "DILATED": dilated, **self.instructions}
         return self.context.program("nvidia/mma.cl", macros)
 
 
@@ -111,11 +111,16 @@ class Wgmma(KernelFamily):
         swizzled: Halves = steps.reshape(-1, 64, CHUNK).take((8 * row + (chunk ^ row)).ravel(), axis=1)
         return swizzled
 
-    def program(self, tilings: Collection[TensorCoreTiling], activations: int) -> cl.Program:
+    def program(self, tilings: Collection[TensorCoreTiling], activations: int, dilated: bool) -> cl.Program:
         macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
         # Unused shapes cost nothing here, so all networks and tilings share a program.
         every = [TensorCoreTiling(*tile) for tile in self.tiles]
-        macros |= {"SHAPES": self._shape_list(every), "ACTIVATIONS": activations, **self.instructions}
+        macros |= {
+            "SHAPES": self._shape_list(every),
+            "ACTIVATIONS": activations,
+            "DILATED": dilated,
+            **self.instructions,
+        }
         return self.context.program("nvidia/wgmma.cl", macros, rewrites=_RETARGET)
 
 

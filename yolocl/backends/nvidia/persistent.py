@@ -33,7 +33,8 @@ class PersistentLaunch(Launch):
     ) -> None:
         self._family, self._run, self._workspace = family, run, workspace
         self._states: dict[int, tuple[cl.Buffer, int]] = {}
-        program = family.program([tiling for _, tiling in run], activation_bits(conv for conv, _ in run))
+        dilated = any(conv.window.dilation > 1 for conv, _ in run)
+        program = family.program([tiling for _, tiling in run], activation_bits(conv for conv, _ in run), dilated)
         table, constants = self._upload_stages()
         split = [(tiling.tiles(conv, workspace.batch), tiling) for conv, tiling in run if tiling.splits > 1]
         sums = max((tiles * tiling.pixels * tiling.filters * tiling.splits for tiles, tiling in split), default=0)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from yolocl.graph.folding import Filters, merge_groups
 from yolocl.plan.activations import FUSED_ACTIVATIONS
 from yolocl.plan.stages import Conv, Tensor
 from yolocl.plan.target import round_up
@@ -83,6 +84,7 @@ def stage_fields(conv: Conv, tiling: TensorCoreTiling, placement: StagePlacement
         "image_pixels": _fast_divisor(conv.shape.pixels),
         "filter_tiles": _fast_divisor(tiling.filter_tiles(conv)),
         "splits": _fast_divisor(tiling.splits),
+        "dilation": _fast_divisor(window.dilation),
         "tile_pixels": tiling.pixels,
         "tile_filters": tiling.filters,
         "steps": steps_of(conv),
@@ -110,8 +112,12 @@ def weight_matrix(conv: Conv, tile_filters: int) -> tuple[Halves, NDArray[np.flo
 
 
 def padded_filters(conv: Conv, multiple: int) -> tuple[Halves, NDArray[np.float32]]:
-    """[column, channel, kh, kw], where column 8j + 2q + e of 32 is filter 8q + 2j + e, and the biases by filter."""
+    """[column, channel, kh, kw], where column 8j + 2q + e of 32 is filter 8q + 2j + e, and the biases by filter.
+
+    Groups become the blocks of one diagonal.
+    """
     kernel, bias = conv.filters()
+    kernel, bias = merge_groups(Filters(kernel.reshape(conv.groups, -1, *kernel.shape[1:]), bias), conv.groups)
     padded: NDArray[Any] = np.zeros((round_up(len(bias), multiple), conv.source.span, *conv.window.size), np.float16)
     padded[: len(bias), : kernel.shape[1]] = kernel
     columns = padded.reshape(-1, 4, 4, 2, *padded.shape[1:]).swapaxes(1, 2).reshape(padded.shape)
