@@ -30,7 +30,7 @@ def backend(monkeypatch):
     chosen = MmaBackend(context_for(device_for("gpu")), FP16)
     monkeypatch.setattr(Context, "program", failing)
     monkeypatch.setattr(opening, "open_backend", lambda *_: chosen)
-    monkeypatch.setattr(portable, "TILE_SPEEDS", [SMALL_TILE])
+    monkeypatch.setattr(portable, "TILE_SPEEDS", {SMALL_TILE: 1.0})
     return chosen
 
 
