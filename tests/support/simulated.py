@@ -75,6 +75,9 @@ def gpu_blocks(folder, precision, *names):
     assert backend.specialised
     for name in names:
         blocks.check_case(folder, name, backend, width=7, height=6)
+    assert blocks.check(folder, "[avgpool]", backend, width=27, height=20) == ["1 large_pool large_pool"]
+    del backend.choose
+    assert blocks.check(folder, conv(8, more="groups=2"), backend, channels=8, width=3, height=5) == ["1 grouped"]
 
 
 def heads(folder, name):
