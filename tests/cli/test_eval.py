@@ -67,6 +67,12 @@ def test_a_bad_image_is_left_out(yolocl):
     assert "error: blue.jpg" in outcome.err
 
 
+def test_a_data_set_without_objects(yolocl):
+    Path("red.txt").write_text("")
+    outcome = yolocl(f"eval red.png {TOY} --no-save")
+    assert (outcome.status, "red.png has no labelled object" in outcome.err) == (0, True)
+
+
 def test_the_cost_of_fp16(yolocl):
     outcome = yolocl(f"eval . {TOY} --device cpu --precision fp16 --no-save --json out.json")
     assert "In fp32 it is 75.00%: fp16 changes it by +0.00 points" in outcome.out
@@ -157,7 +163,9 @@ def test_a_data_yaml_names_the_classes(yolocl):
     assert [(row["name"], row["ap"], row["tp"]) for row in record["classes"]] == [("rouge", 1, 1), ("bleu", 0.5, 0)]
 
 
-def test_only_a_report_is_replaced(yolocl):
+def test_only_a_report_is_replaced(yolocl, monkeypatch):
+    monkeypatch.setattr("yolocl.evaluation.report.svg_plots", lambda *_: (b"", b""))  # slow, and tested elsewhere
+    monkeypatch.setattr("yolocl.cli.commands.eval.plot_precision_recall", lambda *_: cv2.imread("red.png"))
     Path("report.html").write_text("<!doctype html>mine")
     Path("report-2.html").write_bytes(b'<!doctype html>\n<meta name="generator" content="yolocl eval">')
     assert "the report is saved as report-2.html" in yolocl(f"eval red.png {TOY} --out .").err

@@ -38,7 +38,6 @@ def noise(yolocl, tmp_path):
         "--nms-kind diounms",
         "--classes 1",
         "--agnostic",
-        "--tile 60",
         "--thresh 0.2,1=0.4",
     ],
 )
@@ -68,6 +67,18 @@ def test_a_recommended_threshold_gives_its_f1(yolocl, flags):
     by_class = ",".join(f"{row['class_id']}={row['best_thresh']}" for row in labelled)
     [again] = yolocl(f"eval set {MODEL} {flags} --thresh {by_class}").records
     assert [row["f1"] for row in again["classes"]] == [row["best_f1"] for row in record["classes"]]
+
+
+@pytest.mark.usefixtures("noise")
+def test_tiles_give_the_boxes_of_detect_and_the_promised_f1(yolocl):
+    tiled = f"set/0.png {MODEL} --tile 60"
+    [record], [found], [whole] = (
+        yolocl(words).records for words in (f"eval {tiled}", f"detect {tiled}", f"detect set/0.png {MODEL}")
+    )
+    assert record["total"]["tp"] + record["total"]["fp"] == len(found["detections"]) != len(whole["detections"])
+    outcome = yolocl(f"eval {tiled} --thresh {record['best_thresh']} --json out.json")
+    assert json.loads(Path("out.json").read_text())["f1"] == record["best_f1"] > record["f1"]
+    assert "Tiles are merged as at 0.25" in outcome.out
 
 
 def test_the_advice_can_be_pasted(yolocl):

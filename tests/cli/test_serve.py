@@ -40,6 +40,16 @@ def test_a_real_client_and_then_sigterm(yolocl, start, monkeypatch):
     assert [record["model"] for record in records_in("log")] == ["toy", "spotter", "toy"]
 
 
+@posix_only
+def test_thresholds_by_class(yolocl, start):
+    process = start("serve --port 0 --weights toy.weights --thresh 0.0001,red=1")
+    url = next(line for line in process.stderr if "http" in line).split()[-1]
+    image = Path("red.png").read_bytes()
+    own = requests.post(f"{url}detect", image, timeout=60).json()["detections"]
+    deepstack = requests.post(f"{url}v1/vision/detection", files={"image": image}, timeout=60).json()["predictions"]
+    assert [row["name"] for row in own] == [row["label"] for row in deepstack] == ["blue"]
+
+
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [

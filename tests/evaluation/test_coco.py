@@ -38,6 +38,8 @@ def read(tmp_path):
         ({"image_id": "1", "category_id": "1", "iscrowd": "0"}, {}),
         ({"image_id": 1.0, "iscrowd": "false", "area": None}, {"id": "1", "width": "80", "height": 40.0}),
         ({"image_id": "a", "iscrowd": None, "bbox": ["20", "10", "40", "20"]}, {"id": "a", "file_name": ".\\a.png"}),
+        ({}, {"file_name": "/data/upload/7/a.png"}),
+        ({}, {"file_name": "C:\\photos\\a.png"}),
         ({"bbox": [60, 30, -40, -20], "iscrowd": False}, {}),
     ],
 )
@@ -45,6 +47,7 @@ def test_as_exporters_write_it(read, changes, image):
     dataset = read(changes, images=[IMAGE | image])
     [sample], [objects] = dataset.samples, dataset.objects.values()
     assert (sample.truths.class_id.tolist(), sample.truths.xyxy.tolist()) == ([1], [[0.25, 0.25, 0.75, 0.75]])
+    assert sample.source.location.is_file()
     assert (sample.size, objects["area"].tolist()) == ((80, 40), [800])
 
 
@@ -70,6 +73,18 @@ def test_objects_that_match_nothing_are_counted(read):
 def test_a_wrong_value_names_its_annotation(read, changes):
     with pytest.raises(YoloclError, match=f"`{next(iter(changes))}` must be .* annotation with id 5"):
         read(changes)
+
+
+def test_boxes_in_other_units(read):
+    with pytest.raises(YoloclError, match="its boxes are fractions"):
+        read({"bbox": [0.25, 0.25, 0.5, 0.5]}, {"bbox": [0.8, 0.8, 0.9, 0.9]})
+    with pytest.warns(YoloclWarning, match=r"1 of its 2 boxes reach far outside their images, as in .*a\.png"):
+        read({"bbox": [-2, -2, 84, 44]}, {"bbox": [40, 10, 60, 30]})
+
+
+def test_namesakes_in_missing_folders_are_not_taken_for_one_file(read):
+    with pytest.raises(YoloclError, match="is not near it"):
+        read({}, images=[IMAGE | {"id": day, "file_name": f"day{day}/a.png"} for day in (1, 2)])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from yolocl.evaluation.advice import FEWEST_OBJECTS, advise
 from yolocl.evaluation.f1 import F1Curve
 from yolocl.evaluation.measuring import Measurement, Metric
 from yolocl.evaluation.scores import Counts
-from yolocl.pipeline.thresholds import ClassThresholds
+from yolocl.pipeline.thresholds import DEFAULT_THRESH, ClassThresholds
 from yolocl.util.numbers import rounded
 
 _TITLES = ("class", "objects", "AP", "precision", "recall", "TP", "FP", "FN", "F1", "best F1", "at")
@@ -38,7 +38,7 @@ def score_fields(measured: Measurement, names: Sequence[str], metric: Metric) ->
     return record
 
 
-def score_lines(measured: Measurement, names: Sequence[str], metric: Metric) -> list[str]:
+def score_lines(measured: Measurement, names: Sequence[str], metric: Metric, *, tiled: bool) -> list[str]:
     def row(name: str, ap: float, counts: Counts, f1: F1Curve) -> tuple[object, ...]:
         ratios = f"{ap:.2%}", f"{counts.precision:.1%}", f"{counts.recall:.1%}"
         best = (f"{f1.best_f1:.1%}", f1.best_thresh) if f1.best_f1 else ("-", "-")
@@ -53,6 +53,10 @@ def score_lines(measured: Measurement, names: Sequence[str], metric: Metric) -> 
         lines.append(f"The best F1 with one threshold is {scores.f1.best_f1:.1%}, at --thresh {advice.overall}")
         if advice.by_class:
             lines.append(f"For each class with {FEWEST_OBJECTS} objects or more its own: --thresh {advice.by_class}")
+    if tiled:
+        lines.append(
+            f"Tiles are merged as at {DEFAULT_THRESH}. At other thresholds, detect's counts may differ a little."
+        )
     if measured.coco:
         figures = ["-" if value is None else f"{value:.1%}" for value in measured.coco.values()]
         lines += table(list(measured.coco), [figures], ">" * len(figures), indent="  ")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.errors import InputError
+from yolocl.errors import InputError, YoloclWarning
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.labels import Labels
 from yolocl.evaluation.pairing import pair_categories, report_strays
@@ -24,6 +26,7 @@ Record = dict[str, Any]
 Id = int | str
 
 OBJECT = np.dtype([("class_id", np.int64), ("bbox", np.float64, 4), ("area", np.float64), ("iscrowd", np.bool_)])
+_OVERHANG = 0.1  # of an image's side, by which a sound box may leave it
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,8 @@ def read_coco(path: Path, names: Sequence[str], folder: Path | None = None) -> C
         if not images:
             raise InputError(f"{path}: no images found")
         objects = _read_objects(content["annotations"], images, class_ids, titles, path)
-        folder = _find_images(path, [_file_name(image) for image in images.values()], folder)
-        samples = {key: _sample(image, objects[key], folder, path) for key, image in images.items()}
+        files = _find_images(path, [str(image["file_name"]).replace("\\", "/") for image in images.values()], folder)
+        samples = {key: _sample(images[key], objects[key], file, path) for key, file in zip(images, files, strict=True)}
     except InputError:
         raise
     except OSError as error:
@@ -53,6 +56,7 @@ def read_coco(path: Path, names: Sequence[str], folder: Path | None = None) -> C
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: not a COCO annotation file with boxes: {cause}") from error
+    _check_units(list(samples.values()), path)
     in_order = sorted(samples.items(), key=_id_order)
     return CocoDataset(list(samples.values()), {sample.source: objects[key] for key, sample in in_order})
 
@@ -124,12 +128,8 @@ def _number(value: Any) -> float:
         return math.nan
 
 
-def _file_name(image: Record) -> str:
-    return str(image["file_name"]).replace("\\", "/")
-
-
-def _sample(image: Record, objects: NDArray[np.void], folder: Path, path: Path) -> Sample:
-    file, (width, height) = folder / _file_name(image), (_number(image[key]) for key in ("width", "height"))
+def _sample(image: Record, objects: NDArray[np.void], file: Path, path: Path) -> Sample:
+    width, height = (_number(image[key]) for key in ("width", "height"))
     if not (1 <= width < math.inf and 1 <= height < math.inf):
         raise InputError(f"{path}: it gives {file.name} the size {image['width']} by {image['height']}; correct that")
     boxes = objects["bbox"] * (2 * [1 / width, 1 / height])
@@ -138,12 +138,27 @@ def _sample(image: Record, objects: NDArray[np.void], folder: Path, path: Path) 
     return Sample(source, labels.where(~crowds), labels.where(crowds), (round(width), round(height)))
 
 
-def _find_images(path: Path, names: Sequence[str], given: Path | None) -> Path:
+def _check_units(samples: list[Sample], path: Path) -> None:
+    """Home-made converters write fractions, or corners, or the pixels of a larger picture. Those would score near 0."""
+    wanted = "a `bbox` must be [left, top, width, height] in its image's pixels"
+    pixels = np.concatenate([sample.truths.xyxy * (2 * (sample.size or ())) for sample in samples])
+    if len(pixels) and 0 < pixels.max() <= 2 and (pixels[:, 2:] - pixels[:, :2]).min() < 1:
+        raise InputError(f"{path}: its boxes are fractions of their images, but {wanted}")
+    beyond = [int((np.abs(sample.truths.xyxy - 0.5) > 0.5 + _OVERHANG).any(axis=1).sum()) for sample in samples]
+    if any(beyond):
+        first = next(sample.source.label for sample, count in zip(samples, beyond, strict=True) if count)
+        message = f"{path}: {sum(beyond)} of its {len(pixels)} boxes reach far outside their images, as in {first}"
+        warnings.warn(f"{message}; {wanted}", YoloclWarning, stacklevel=3)
+
+
+def _find_images(path: Path, names: Sequence[str], given: Path | None) -> list[Path]:
+    """Labelling tools often write the paths of their own machine. Then the files' names do, if they all differ."""
     here, split = path.absolute().parent, path.stem.rpartition("_")[2]  # as in annotations/instances_val2017.json
     near = [here, here / "images", here.parent / split, here.parent / "images" / split, here.parent / "images"]
-    for name in names[:20]:  # the first may have been deleted
-        for folder in [given] if given else near:
+    bare = [PurePosixPath(name).name for name in names]
+    for spellings in (names, bare) if len(set(bare)) == len(set(names)) else (names,):
+        for name, folder in itertools.product(spellings[:20], [given] if given else near):  # some may be deleted
             if os.path.isfile(folder / name):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-                return folder
+                return [folder / one for one in spellings]
     where = f"in {given}" if given else "near it"
     raise InputError(f"{path}: its first image, {names[0]}, is not {where}; give the images' folder as --images")

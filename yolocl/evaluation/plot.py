@@ -25,7 +25,7 @@ _MOST_GREY, _MOST_STEPS = 80, 200  # these bound the size of an SVG
 _LONGEST_NAME, _LONGEST_TITLE = 24, 80
 
 
-class Line(NamedTuple):
+class ClassCurves(NamedTuple):
     class_id: int
     name: str
     ap: float
@@ -34,45 +34,47 @@ class Line(NamedTuple):
     f1: F1Curve | None = None
 
 
-def class_lines(scores: Scores, names: Sequence[str]) -> list[Line]:
-    classes = ((i, scores.classes[i]) for i in scores.labelled)
-    return [Line(i, names[i], one.ap, *one.curve, one.f1) for i, one in classes]
+def class_curves(scores: Scores, names: Sequence[str]) -> list[ClassCurves]:
+    labelled = ((i, scores.classes[i]) for i in scores.labelled)
+    return [ClassCurves(i, names[i], one.ap, *one.curve, one.f1) for i, one in labelled]
 
 
-def plot_precision_recall(title: str, lines: Sequence[Line]) -> Pixels:
+def plot_precision_recall(title: str, classes: Sequence[ClassCurves]) -> Pixels:
     with new_axes(6.5, 6.5) as axes:
-        draw_precision_recall(axes, title, lines)
+        draw_precision_recall(axes, title, classes)
         return decode_image(encode_plot(axes, "png", dpi=120), "the plot", 3)
 
 
-def svg_plots(lines: Sequence[Line], overall: F1Curve) -> tuple[bytes, bytes]:
+def svg_plots(classes: Sequence[ClassCurves], overall: F1Curve) -> tuple[bytes, bytes]:
     """Precision and recall, and F1. A class has the same colour in both."""
     with new_axes(4.6, 4.6) as first, new_axes(4.6, 4.6) as second:
-        draw_precision_recall(first, "", lines, viewer_has_fonts=True)
-        _draw_f1(second, lines, overall)
+        draw_precision_recall(first, "", classes, viewer_has_fonts=True)
+        _draw_f1(second, classes, overall)
         bare = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         return encode_plot(first, "svg", metadata=bare), encode_plot(second, "svg", metadata=bare)
 
 
-def draw_precision_recall(axes: Axes, title: str, lines: Sequence[Line], *, viewer_has_fonts: bool = False) -> None:
+def draw_precision_recall(
+    axes: Axes, title: str, classes: Sequence[ClassCurves], *, viewer_has_fonts: bool = False
+) -> None:
     """Of many classes, the weakest get colours and names, and the rest are grey."""
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.01))
     _write(axes.title, _one_line(title, _LONGEST_TITLE), stand_in="precision and recall")
-    unnamed, named = _ranked(lines)
-    grey = [_draw_curve(axes, line, "0.8") for line in unnamed]
-    curves = [_draw_curve(axes, line, _colour(row)) for row, line in enumerate(named)] + grey[:1]
-    legend = _legend(axes, "AP", curves, f"{len(lines) - len(named)} more, no worse")
-    for label, line in zip(legend, named, strict=False):
-        text = f"{line.ap:.1%}  {_one_line(line.name, _LONGEST_NAME)}"
+    unnamed, named = _ranked(classes)
+    grey = [_draw_curve(axes, one, "0.8") for one in unnamed]
+    curves = [_draw_curve(axes, one, _colour(row)) for row, one in enumerate(named)] + grey[:1]
+    legend = _legend(axes, "AP", curves, f"{len(classes) - len(named)} more, no worse")
+    for label, one in zip(legend, named, strict=False):
+        text = f"{one.ap:.1%}  {_one_line(one.name, _LONGEST_NAME)}"
         if viewer_has_fonts:
             label.set_text(text)
         else:
-            _write(label, text, stand_in=f"{line.ap:.1%}  class {line.class_id}")
+            _write(label, text, stand_in=f"{one.ap:.1%}  class {one.class_id}")
 
 
-def _draw_f1(axes: Axes, lines: Sequence[Line], overall: F1Curve) -> None:
+def _draw_f1(axes: Axes, classes: Sequence[ClassCurves], overall: F1Curve) -> None:
     axes.set(xlabel="confidence threshold", ylabel="F1", xlim=(0, 1.01), ylim=(0, 1.01))
-    unnamed, named = ([(line.name, line.f1) for line in part if line.f1] for part in _ranked(lines))
+    unnamed, named = ([(one.name, one.f1) for one in part if one.f1] for part in _ranked(classes))
     for _, f1 in unnamed:
         axes.plot(f1.thresh, f1.f1, color="0.8")
     curves = []
@@ -85,9 +87,9 @@ def _draw_f1(axes: Axes, lines: Sequence[Line], overall: F1Curve) -> None:
         label.set_text(f"{f1.best_f1:.1%}  {_one_line(name, _LONGEST_NAME)}")
 
 
-def _ranked(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
+def _ranked(classes: Sequence[ClassCurves]) -> tuple[list[ClassCurves], list[ClassCurves]]:
     """An even sample of the grey ones, and the named ones."""
-    ranked = sorted(lines, key=lambda line: -line.ap)
+    ranked = sorted(classes, key=lambda one: -one.ap)
     return ranked[: -_MOST_NAMED : 1 + len(ranked) // (_MOST_GREY + 1)], ranked[-_MOST_NAMED:]
 
 
@@ -101,10 +103,10 @@ def _colour(row: int) -> str:
     return f"#{bytes(class_colour(row)[::-1]).hex()}"
 
 
-def _draw_curve(axes: Axes, line: Line, colour: str) -> Line2D:
-    kept = np.unique(np.linspace(0, len(line.recall) - 1, min(len(line.recall), _MOST_STEPS)).round().astype(int))
-    recall = np.concatenate([[0], line.recall[kept]]).repeat(2)[1:]
-    return axes.plot(recall, np.append(line.precision[kept].repeat(2), 0), color=colour)[0]
+def _draw_curve(axes: Axes, one: ClassCurves, colour: str) -> Line2D:
+    kept = np.unique(np.linspace(0, len(one.recall) - 1, min(len(one.recall), _MOST_STEPS)).round().astype(int))
+    recall = np.concatenate([[0], one.recall[kept]]).repeat(2)[1:]
+    return axes.plot(recall, np.append(one.precision[kept].repeat(2), 0), color=colour)[0]
 
 
 def _one_line(text: str, longest: int) -> str:

@@ -14,7 +14,7 @@ from yolocl.evaluation.f1 import F1Curve
 from yolocl.evaluation.gallery import gallery
 from yolocl.evaluation.measuring import Measurement
 from yolocl.evaluation.mistakes import BACKGROUND, SIZE_LIMITS, Mistakes
-from yolocl.evaluation.plot import class_lines, svg_plots
+from yolocl.evaluation.plot import class_curves, svg_plots
 from yolocl.evaluation.scores import Counts, Scores
 
 _MOST_ROWS, _MOST_IN_MATRIX, _LONGEST_FLAG = 200, 20, 4000
@@ -24,7 +24,7 @@ _OTHERS = -2
 def report_html(measured: Measurement, names: Sequence[str], iou: float, title: str, setting: str) -> bytes:
     """`title` names the model and the data set, and `setting` tells how it was run."""
     scores = measured.scores
-    precision_recall, f1 = svg_plots(class_lines(scores, names), scores.f1)
+    precision_recall, f1 = svg_plots(class_curves(scores, names), scores.f1)
     page = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
     return page.substitute(
         title=markup.text(title, 200).removeprefix("<bdi>").removesuffix("</bdi>"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePath
@@ -15,12 +16,12 @@ from yolocl.cli import eval_report, options
 from yolocl.cli.detection import add_box_options, detect_options, thresholds
 from yolocl.cli.messages import note, report_error
 from yolocl.cli.results import Results
-from yolocl.errors import InputError, YoloclError
+from yolocl.errors import InputError, YoloclError, YoloclWarning
 from yolocl.evaluation.coco import read_coco
 from yolocl.evaluation.coco_metric import require_pycocotools
 from yolocl.evaluation.datasets import Sample, read_dataset
 from yolocl.evaluation.measuring import Measurement, Metric, measure
-from yolocl.evaluation.plot import class_lines, plot_precision_recall
+from yolocl.evaluation.plot import class_curves, plot_precision_recall
 from yolocl.evaluation.predictions import DARKNET_MAP, DARKNET_VALID
 from yolocl.evaluation.report import report_html
 from yolocl.evaluation.scores import MAX_POINTS
@@ -91,7 +92,7 @@ def _report(
     record |= eval_report.score_fields(measured, job.names, job.metric)
     images = measured.scores.images
     lines = [f"{options.describe_model(runner)}: {images} image{'s' * (images != 1)}"]
-    lines += eval_report.score_lines(measured, job.names, job.metric)
+    lines += eval_report.score_lines(measured, job.names, job.metric, tiled=bool(detection.tile))
     if baseline:
         record["map_fp32"] = round(baseline.scores.map, 6)
         lines.append(eval_report.baseline_line(measured, baseline, runner.backend.precision.name))
@@ -125,6 +126,8 @@ class _Job:
             self._samples, self.names = read_yaml_dataset(path, model.names, self._fail, out)
         else:
             self._samples = read_dataset(path, len(model.names), self._fail, out)
+        if not any(len(sample.truths.class_id) for sample in self._samples):
+            warnings.warn(f"{path} has no labelled object, so every score is 0", YoloclWarning, stacklevel=1)
         return [sample.source for sample in self._samples]
 
     def detection(self, runner: Runner) -> DetectOptions:
@@ -141,7 +144,7 @@ class _Job:
 
     def save(self, runner: Runner, detection: DetectOptions, measured: Measurement) -> None:
         folder, iou = OutputFolder(self._arguments.out, (sample.source for sample in self._samples)), self.metric.iou
-        plot = plot_precision_recall(f"{runner.name} at IoU {iou:g}", class_lines(measured.scores, self.names))
+        plot = plot_precision_recall(f"{runner.name} at IoU {iou:g}", class_curves(measured.scores, self.names))
         note(f"the plot is saved as {folder.save(_PLOT, plot)}")
         setting = f"{options.describe_model(runner)}; {_describe(runner, detection)}. "
         setting += eval_report.counted_at(self.metric)
