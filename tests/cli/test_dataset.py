@@ -64,6 +64,8 @@ def test_darknets_files(yolocl):
     assert (files["obj.names"], files["train.txt"].decode()) == (b"red\nblue\n", f"{folder / 'obj/red.png'}\n")
     assert f"classes = 2\ntrain = {folder / 'train.txt'}\n" in files["obj.data"].decode()
     Path("set/train.txt").rename("set/valid.txt")
+    for suffix in (".xml", ".json", ".txt~"):  # as labelling tools and editors leave them
+        Path("set/obj/red").with_suffix(suffix).touch()
     yolocl(f"detect red.png blue.jpg {TOY} --dataset set")
     assert Path("set/train.txt").read_text() == f"{folder / 'obj/blue.jpg'}\n"
 
@@ -109,6 +111,29 @@ def test_corrections_are_never_replaced(yolocl, form):
     yolocl(f"detect . {TOY} --dataset set --format {form}")
     total = scored(yolocl, form)["total"]
     assert (pictures(), total["tp"], total["fp"], total["fn"]) == (["blue.jpg", "new.png", "red.png"], 1, 2, 1)
+
+
+@every_format
+def test_pictures_that_were_split_off_are_not_added_again(yolocl, form):
+    command = f"{TOY} --dataset set --format {form}"
+    yolocl(f"detect red.png blue.jpg {command}")
+    for path in list(Path("set").rglob("red.*")):
+        (path.parent / "val").mkdir(exist_ok=True)
+        path.rename(path.parent / "val" / path.name)
+    split = contents()
+    for source in ("red.png", "set/obj" if form == "darknet" else "set/images"):
+        assert ("added 0 pictures" in yolocl(f"detect {source} {command}").err, contents()) == (True, split)
+    shutil.copy("blue.jpg", "red.jpg")
+    yolocl(f"detect red.jpg {command}")
+    assert pictures() == ["blue.jpg", "red-2.jpg", "red.png"]
+
+
+def test_later_commands_spare_the_corrections(yolocl):
+    yolocl(f"detect red.png {TOY} --dataset set --format yolo")
+    Path("set/labels/red.txt").write_text(corrected := "1 0.100000 0.100000 0.100000 0.100000\n")
+    assert "holds a data set's labels" in yolocl(f"detect red.png {TOY} --txt --out set").err
+    assert "to add to the first, give --format yolo" in yolocl(f"detect red.png {TOY} --dataset set").err
+    assert Path("set/labels/red.txt").read_text() == corrected
 
 
 def test_namesakes_are_told_apart_by_their_pixels(yolocl):

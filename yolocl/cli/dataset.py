@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from yolocl.errors import YoloclWarning
 from yolocl.outputs.dataset import DatasetWriter, locked_for_dataset
 from yolocl.outputs.dataset_formats import DATASET_FORMATS
 from yolocl.pipeline.sources import Source
@@ -28,6 +30,10 @@ def check_dataset_options(arguments: argparse.Namespace) -> None:
     saves = not arguments.no_save or arguments.txt or arguments.crops
     if saves and (out == folder or any(map(out.is_relative_to, _subfolders(folder)))):
         raise argparse.ArgumentError(None, "--out would mix its files with those of --dataset; give another")
+    held = [name for name, layout in DATASET_FORMATS.items() if os.path.isfile(folder / layout.ENTRY)]  # noqa: PTH113
+    if held and arguments.format not in held:
+        message = f"{arguments.dataset} holds a {held[0]} data set, and gets a {arguments.format} one beside it"
+        warnings.warn(f"{message}; to add to the first, give --format {held[0]}", YoloclWarning, stacklevel=1)
 
 
 def outside_dataset(sources: list[Source], arguments: argparse.Namespace) -> list[Source]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from yolocl.errors import InputError, YoloclError
-from yolocl.media.headers import IMAGE_SUFFIXES, find_format, open_with_pillow
+from yolocl.media.headers import find_format, open_with_pillow
 from yolocl.media.images import Pixels, decode_image, encode_image, read_image_file
 from yolocl.outputs import replacing
 from yolocl.outputs.dataset_formats import DatasetFormat
@@ -21,7 +21,7 @@ from yolocl.outputs.output_folder import shortened
 from yolocl.pipeline.jobs import DetectEvent, pictures_ahead
 from yolocl.pipeline.pictures import End, Picture
 from yolocl.pipeline.threads import OrderedMap
-from yolocl.util.files import PARTIAL_NAME, same_file
+from yolocl.util.files import PARTIAL_NAME, file_identity, same_file
 from yolocl.util.resources import usable_cores
 
 _READ_BY_ALL = {
@@ -49,15 +49,16 @@ class DatasetWriter:
         self._added = self._kept = 0
         # Stems are kept in one case, since file systems may ignore it.
         self._labelled = {stem.casefold() for stem in layout.labelled()}
-        pictures = (path for path in layout.images.glob("*") if path.suffix.lower() in IMAGE_SUFFIXES)
+        pictures, split_off = layout.pictures(), layout.split_off()
         self._earlier = {path.stem.casefold(): path.name for path in pictures}
-        self._taken = self._labelled | self._earlier.keys()
+        self._split_off = set(map(file_identity, split_off)) - {None}
+        self._taken = self._labelled | {path.stem.casefold() for path in (*pictures, *split_off)}
         # The earlier pictures that may have wanted a stem, before and after they are read.
-        self._unread: dict[str, list[str]] = {}
-        self._by_pixels: dict[str, dict[bytes, str]] = {}
-        for stem, name in self._earlier.items():
-            for wanted in {stem, re.sub(r"-\d+$", "", stem)}:
-                self._unread.setdefault(wanted, []).append(name)
+        self._unread: dict[str, list[Path]] = {}
+        self._by_pixels: dict[str, dict[bytes, Path]] = {}
+        for path in (*pictures, *split_off):
+            for wanted in {stem := path.stem.casefold(), re.sub(r"-\d+$", "", stem)}:
+                self._unread.setdefault(wanted, []).append(path)
         self._last_number: dict[str, int] = {}
 
     @contextmanager
@@ -97,25 +98,30 @@ class DatasetWriter:
         if isinstance(event, End):
             return event, None
         picture, location = event[0], event[0].source.location
+        if self._split_off and isinstance(location, Path) and file_identity(location) in self._split_off:
+            return event, None
         in_place = isinstance(location, Path) and same_file(location.parent, self._layout.images)
         if in_place and self._earlier.get(Path(location).stem.casefold()) == Path(location).name:
             stem = Path(location).stem
+        elif not (copy := self._earlier_copy(wanted := _wanted_stem(picture), picture.pixels)):
+            stem = self._free_stem(wanted)
+        elif copy.parent == self._layout.images:
+            stem = copy.stem
         else:
-            wanted = _wanted_stem(picture)
-            stem = self._earlier_copy(wanted, picture.pixels) or self._free_stem(wanted)
+            return event, None
         if stem.casefold() in self._labelled:
             return event, None
         if stem.casefold() in self._earlier:
             self._labelled.add(stem.casefold())
         return event, stem
 
-    def _earlier_copy(self, wanted: str, pixels: Pixels) -> str | None:
+    def _earlier_copy(self, wanted: str, pixels: Pixels) -> Path | None:
         """A name alone does not tell: every camera has an IMG_0001."""
         key = wanted.casefold()
-        for name in self._unread.pop(key, ()):
+        for path in self._unread.pop(key, ()):
             with suppress(InputError):
-                theirs = decode_image(read_image_file(self._layout.images / name), name, 3)
-                self._by_pixels.setdefault(key, {})[_digest(theirs)] = Path(name).stem
+                theirs = decode_image(read_image_file(path), path.name, 3)
+                self._by_pixels.setdefault(key, {})[_digest(theirs)] = path
         return self._by_pixels[key].get(_digest(pixels)) if key in self._by_pixels else None
 
     def _free_stem(self, wanted: str) -> str:
@@ -164,7 +170,10 @@ def _digest(pixels: Pixels) -> bytes:
 
 
 def _picture_file(picture: Picture) -> tuple[str, bytes]:
-    """The source's own bytes, if all tools read them alike. Otherwise a PNG of the pixels that the model saw."""
+    """The source's own bytes, if all tools read them alike. Otherwise a PNG of the pixels that the model saw.
+
+    A JPEG would be smaller, but the model finds other boxes in it, and `_earlier_copy` would not know it again.
+    """
     if isinstance(picture.source.location, Path) and not picture.position:
         with suppress(Exception):  # Pillow has no one type for metadata that it cannot read, and nor could a tool
             data = picture.source.read()

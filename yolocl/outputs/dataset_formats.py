@@ -8,12 +8,13 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
 
 from yolocl.errors import InputError
 from yolocl.formats.darknet.names import read_names
 from yolocl.formats.data_yaml import read_data_yaml
+from yolocl.media.headers import IMAGE_SUFFIXES
 from yolocl.outputs import replacing
 from yolocl.outputs.replacing import FileKind, write_if_absent
 from yolocl.outputs.saving import label_text
@@ -40,6 +41,15 @@ class DatasetFormat(ABC):
         """The stems of the pictures that have labels."""
         return {path.stem for path in self.labels.glob(f"*{self.SUFFIX}")}
 
+    def pictures(self) -> list[Path]:
+        """Labelling tools leave files of their own beside them."""
+        return sorted(filter(_is_picture, self.images.glob("*")))
+
+    def split_off(self) -> list[Path]:
+        """The pictures that someone has moved into subfolders, such as train/ and val/, along with their labels."""
+        pictures = filter(_is_picture, self.images.glob("*/**/*"))
+        return [one for one in pictures if self._is_labelled(one.relative_to(self.images))]
+
     def add(self, picture: Path, found: Detections) -> None:
         """From any thread. The labels are on the disk when it returns."""
         write_if_absent(self.labels / f"{picture.stem}{self.SUFFIX}", self._encode(picture, found))
@@ -50,6 +60,9 @@ class DatasetFormat(ABC):
 
     @abstractmethod
     def _read(self) -> None: ...
+
+    def _is_labelled(self, relative: Path) -> bool:
+        return (self.labels / relative.with_suffix(self.SUFFIX)).exists()
 
     def _encode(self, picture: Path, found: Detections) -> bytes:
         return label_text(found).encode()
@@ -87,12 +100,9 @@ class DarknetFormat(DatasetFormat):
             for text in lists.values()
             for line in text.splitlines()
         }
-        labelled, pictures = self.labelled(), sorted((path.parent / self.IMAGES).glob("*"))
-        new = [
-            one
-            for one in pictures
-            if one.stem in labelled and one.suffix != ".txt" and os.fsencode(one.name) not in listed
-        ]
+        labelled, folder = self.labelled(), path.parent / self.IMAGES
+        names = (one.name for one in self.pictures() if one.stem in labelled)
+        new = [folder / name for name in names if os.fsencode(name) not in listed]
         if new or path not in lists:
             earlier = lists.get(path, b"")
             earlier += b"\n" * (earlier[-1:] not in b"\n")
@@ -141,6 +151,9 @@ class CocoFormat(DatasetFormat):
             write_whole(self.entry, json.dumps(content).encode())
         shutil.rmtree(self.labels, ignore_errors=True)
 
+    def _is_labelled(self, relative: Path) -> bool:
+        return relative.stem in self._in_file
+
     def _read(self) -> Any:
         replacing.check_replaceable("--dataset", self.entry, _COCO_FILE)
         categories = [{"id": number, "name": name, "supercategory": ""} for number, name in enumerate(self._names, 1)]
@@ -149,7 +162,7 @@ class CocoFormat(DatasetFormat):
         if self.entry.exists() and (data := self.entry.read_bytes()):
             content = json.loads(data)
         self._check_names(self.entry, [row["name"] for row in sorted(content["categories"], key=lambda row: row["id"])])
-        self._in_file = {PurePosixPath(image["file_name"]).stem for image in content["images"]}
+        self._in_file = {PureWindowsPath(image["file_name"]).stem for image in content["images"]}  # either slash
         return content
 
     def _encode(self, picture: Path, found: Detections) -> bytes:
@@ -161,6 +174,10 @@ class CocoFormat(DatasetFormat):
         ]
         width, height = found.image_size
         return json.dumps({"file_name": picture.name, "width": width, "height": height, "objects": objects}).encode()
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def _is_own_coco_file(path: Path) -> bool:

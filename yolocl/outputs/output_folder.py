@@ -29,6 +29,7 @@ class OutputFolder:
         self._locks: dict[PurePath, ExitStack] = {}
         self._finding = threading.Lock()
         self._is_data_set = any(os.path.isdir(folder / name) for name in _IMAGE_FOLDERS)  # noqa: PTH112 (never raises)
+        self._is_described = os.path.isfile(folder / "data.yaml")  # noqa: PTH113 (likewise)
 
     def save(self, source: Source, picture: Pixels) -> Path:
         name = self.claim(source, writable_suffix(picture, source.relative.suffix))
@@ -88,6 +89,8 @@ class OutputFolder:
         """Labelling tools write the same form, so labels are not changed where a data set keeps those of an input."""
         name = PurePath("labels", f"{stem}.txt")
         if self._is_data_set and (path := self.folder / name).is_file() and path.read_bytes() != text:
+            if self._is_described:  # its pictures may be copies of the inputs, as with --dataset
+                raise YoloclError(f"cannot save {path}: it holds a data set's labels; give another --out")
             images = (self.folder / folder / f"{stem}{source.relative.suffix}" for folder in _IMAGE_FOLDERS)
             with self._finding:
                 if any(image in self._inputs for image in images):
