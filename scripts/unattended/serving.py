@@ -21,7 +21,7 @@ from unattended.processes import resident_megabytes, running
 from yolocl.media.images import as_frame, encode_image, scale_frame
 from yolocl.util.paths import data_folder
 
-_CLIENTS, _PICTURES, _ROUNDS = 16, 128, 2
+_CLIENTS, _PICTURES, _ROUNDS = 16, 96, 5
 _DEEPSTACK = "/v1/vision/detection"
 _FORM = b'--b\r\nContent-Disposition: form-data; name="image"; filename="image"\r\n\r\n%s\r\n--b--\r\n'
 
@@ -52,24 +52,26 @@ def latency() -> str:
 
 
 def rate() -> str:
-    """`detect` is timed from its first result to its last, so its start does not count. Every answer is compared."""
-    pictures, lines = _pictures(), []
-    with _server() as (_, port), tempfile.TemporaryDirectory() as folder:
+    """`predict` on a folder is `detect`'s own pipeline, without the start of a process. Every answer is compared."""
+    pictures, own, served, alike = _pictures()[: 3 * _CLIENTS], [], [], 0
+    with _server() as (_, port), yolocl.load() as model, tempfile.TemporaryDirectory() as folder:
         for number, jpeg in enumerate(pictures):
             Path(folder, f"{number:04}.jpg").write_bytes(jpeg)
+        model.detect(pictures[0])
         for _ in range(_ROUNDS):
-            with running("detect", folder, "--no-save", "--json", "-") as process:
-                assert process.stdout
-                results = [(time.perf_counter(), json.loads(line)["detections"]) for line in process.stdout]
-            own = (len(results) - 1) / (results[-1][0] - results[0][0])
             start = time.perf_counter()
+            results = [found.to_dict() for found in model.predict(folder)]
+            middle = time.perf_counter()
             answers = _ask_all(port, "/detect", pictures)
-            served = len(pictures) / (time.perf_counter() - start)
-            same = sum(answer["detections"] == found for answer, (_, found) in zip(answers, results, strict=True))
-            lines.append(
-                f"detect {own:.1f}/s, serve {served:.1f}/s, {served / own:.0%}; {same} of {len(pictures)} alike"
-            )
-    return "\n".join(lines)
+            served.append(len(pictures) / (time.perf_counter() - middle))
+            own.append(len(pictures) / (middle - start))
+            alike += sum(one["detections"] == other["detections"] for one, other in zip(answers, results, strict=True))
+    ratios = sorted(a / b for a, b in zip(served, own, strict=True))
+    return (
+        f"folder {statistics.median(own):.1f}/s, serve {statistics.median(served):.1f}/s: "
+        f"{statistics.median(ratios):.0%}, from {ratios[0]:.0%} to {ratios[-1]:.0%}; "
+        f"{alike} of {_ROUNDS * len(pictures)} answers alike"
+    )
 
 
 def memory(count: int) -> str:

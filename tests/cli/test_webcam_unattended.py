@@ -168,6 +168,14 @@ def test_max_fps_and_segments(yolocl):
     )
 
 
+@pytest.mark.parametrize("flag", ["--segment", "--api-key"])
+def test_a_flag_with_no_effect_draws_a_warning_also_from_the_file(yolocl, flag):
+    write_video("clip.avi", 2)
+    Path("site.toml").write_text(f"{flag[2:]} = 5")
+    for words in (f"{flag} 5", "--config site.toml"):
+        assert f"{flag} has no effect" in yolocl(f"{WEBCAM} clip.avi --json - {words}").err
+
+
 def test_blur_and_no_labels(yolocl):
     write_spotter()
     write_video("spot.avi", 2, frame=lambda _: spots((48, 30)))

@@ -168,6 +168,12 @@ def test_bad_requests_are_told_the_cause(serve):
     assert (server.post("detect", SPOT).status_code, metric(server, "yolocl_requests_total", status="413")) == (200, 4)
 
 
+def test_headers_have_a_limit(serve):
+    with socket.create_connection(("127.0.0.1", serve().port), 60) as client:
+        client.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"a" * 66_000)
+        assert client.recv(1000).startswith(b"HTTP/1.1 400")
+
+
 def test_the_key_guards_all_but_health(serve):
     server = serve(key="sésame")
     paths = ("", "page.js", "metrics", "v1/vision/custom/list", "other", "healthz")

@@ -1,12 +1,12 @@
 """From requests' images to their detections, for one model.
 
-    decode, on every core -> wait for the device -> run
-
-A free device takes whatever is waiting. So requests that arrive together run as a batch, and none waits for company.
+A thread decodes an image, and if the device has a free slot, runs whatever is decoded by then. So requests that arrive
+together run as a batch, and one that comes alone waits neither for company nor for another thread.
 """
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections import deque
@@ -39,12 +39,12 @@ class Batcher:
         self.detector, self._on_batch = detector, on_batch
         self.problem: str | None = None  # if the last batch failed through no fault of its images
         self._encoded: SimpleQueue[_Job | None] = SimpleQueue()
-        self._lock = threading.Lock()  # guards the next three
+        self._changed = threading.Condition()  # guards the next four
         self._decoded: deque[tuple[_Job, Pixels]] = deque()
-        self._held_bytes, self._closed = 0, False
-        self._has_work, self._has_room = threading.Condition(self._lock), threading.Condition(self._lock)
-        works = [self._decode] * usable_cores() + [self._run] * detector.batches_in_flight
-        self._threads = [threading.Thread(target=work, daemon=True) for work in works]
+        self._held_bytes, self._free_slots, self._closed = 0, detector.batches_in_flight, False
+        self._threads = [
+            threading.Thread(target=self._work, daemon=True) for _ in range(usable_cores() + self._free_slots)
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -54,59 +54,60 @@ class Batcher:
         return job.outcome
 
     def close(self) -> None:
-        with self._lock:
+        with self._changed:
             self._closed = True
-            self._has_work.notify_all()
-            self._has_room.notify_all()
+            self._changed.notify_all()
         self._encoded.put(None)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _decode(self) -> None:
-        while job := self._encoded.get():
-            with self._lock:
-                self._has_room.wait_for(lambda: self._held_bytes < BATCH_BYTES or self._closed)
-            if not (job.outcome.cancelled() or self._closed):
-                self._decode_one(job)
-            del job  # or an idle thread would hold an image
+    def _work(self) -> None:
+        while self._decode(self._encoded.get()):
+            while self._run_next():
+                pass
         self._encoded.put(None)
 
-    def _decode_one(self, job: _Job) -> None:
+    def _decode(self, job: _Job | None) -> bool:
+        """False at the end."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._held_bytes < BATCH_BYTES or self._closed)
+        if job is None or self._closed:
+            return False
+        if job.outcome.cancelled():
+            return True
         try:
             pixels = job.decode()
         except Exception as error:
             if job.outcome.set_running_or_notify_cancel():
                 job.outcome.set_exception(error)
-            return
-        with self._lock:
-            self._decoded.append((job, pixels))
-            self._held_bytes += pixels.nbytes
-            self._has_work.notify()
+        else:
+            with self._changed:
+                self._decoded.append((job, pixels))
+                self._held_bytes += pixels.nbytes
+        return True
 
-    def _run(self) -> None:
-        while (batch := self._take()) is not None:
-            if batch:
-                self._run_batch(batch)
-            del batch
-
-    def _take(self) -> list[tuple[_Job, Pixels]] | None:
-        """The oldest job, and others with the same options. None at the end."""
-        with self._lock:
-            self._has_work.wait_for(lambda: self._decoded or self._closed)
-            if self._closed:
-                return None
+    def _run_next(self) -> bool:
+        """The oldest job, and others with the same options. If no slot is free, the thread that frees one will."""
+        with self._changed:
+            if self._closed or not (self._decoded and self._free_slots):
+                return False
             first = self._decoded[0][0].detector
             room = 1 if first.tile else first.runner.batch  # a picture's tiles are a batch
-            batch: list[tuple[_Job, Pixels]] = []
-            others: deque[tuple[_Job, Pixels]] = deque()
-            for entry in self._decoded:
-                fits = len(batch) < room and entry[0].detector.options == first.options
-                (batch if fits else others).append(entry)
-            self._decoded = others
-            self._held_bytes -= sum(pixels.nbytes for _, pixels in batch)
-            self._has_room.notify_all()
-        return [entry for entry in batch if entry[0].outcome.set_running_or_notify_cancel()]
+            batch = dict(
+                itertools.islice(
+                    ((job, pixels) for job, pixels in self._decoded if job.detector.options == first.options), room
+                )
+            )
+            self._decoded = deque(entry for entry in self._decoded if entry[0] not in batch)
+            self._held_bytes -= sum(pixels.nbytes for pixels in batch.values())
+            self._free_slots -= 1
+            self._changed.notify_all()
+        if wanted := [(job, pixels) for job, pixels in batch.items() if job.outcome.set_running_or_notify_cancel()]:
+            self._run_batch(wanted)
+        with self._changed:
+            self._free_slots += 1
+        return True
 
     def _run_batch(self, batch: list[tuple[_Job, Pixels]]) -> None:
         """If the model refuses a batch, finds the images at fault by trying each alone."""

@@ -15,7 +15,6 @@ from starlette.types import ASGIApp
 
 from yolocl.errors import YoloclError
 
-_FAREWELL_SECONDS = 0.5  # for requests that are under way
 _BACKLOG = 1024
 
 
@@ -25,8 +24,10 @@ class Address(NamedTuple):
 
 
 @contextmanager
-def hosting(make_app: Callable[[Address], ASGIApp], host: str, port: int, port_flag: str) -> Iterator[str]:
-    """Serves during the block, and gives the address to browse to."""
+def hosting(
+    make_app: Callable[[Address], ASGIApp], host: str, port: int, port_flag: str, grace: float = 0.5
+) -> Iterator[str]:
+    """Serves during the block, and gives the address to browse to. At its end, requests get `grace` seconds."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -50,7 +51,7 @@ def hosting(make_app: Callable[[Address], ASGIApp], host: str, port: int, port_f
             log_config=None,
             log_level=logging.CRITICAL,
             backlog=_BACKLOG,
-            timeout_graceful_shutdown=_FAREWELL_SECONDS,  # type: ignore[arg-type]
+            timeout_graceful_shutdown=grace,  # type: ignore[arg-type]
         )
         config.load()
         server = uvicorn.Server(config)
@@ -61,4 +62,4 @@ def hosting(make_app: Callable[[Address], ASGIApp], host: str, port: int, port_f
             yield f"http://{name}:{port}/"
         finally:
             server.should_exit = True
-            thread.join(_FAREWELL_SECONDS + 0.4)
+            thread.join(grace + 0.4)

@@ -147,7 +147,7 @@ def _live_page(feeds: Sequence[Feed], journal: Journal, arguments: argparse.Name
     from yolocl.server.live_page import LivePage
 
     page = LivePage(feeds, journal, api_key(arguments))
-    with hosting(page.app, arguments.host or LOOPBACK, arguments.serve, "--serve") as address:
+    with hosting(page.app, arguments.host or LOOPBACK, arguments.serve, "--serve", grace=0) as address:
         yield address
 
 
