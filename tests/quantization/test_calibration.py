@@ -70,9 +70,9 @@ def test_int8_and_a_calibration_need_each_other(files):
         yolocl.load(*files, calibration="ranges.json")
 
 
-def test_a_device_without_int8_says_so_before_a_calibration_is_asked_for(files):
-    with pytest.raises(InputError, match="'reference'") as refusal:
-        yolocl.load(*files, backend="gpu", precision="int8")
+def test_a_backend_without_int8_says_so_before_a_calibration_is_asked_for(files):
+    with pytest.raises(InputError, match="nvidia backend has no precision 'int8'") as refusal:
+        yolocl.load(*files, backend="nvidia", precision="int8")
     assert "quantize" not in str(refusal.value)
 
 

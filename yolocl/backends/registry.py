@@ -53,7 +53,7 @@ def _for_tensor_cores(device: Device, precision: Precision) -> bool:
 # With no name given, the last that suits the device and works on it is used.
 BACKENDS = {
     "cpu": Registered("cpu.backend", "CpuBackend", _for_cpu_kernels, ("cpu.int8.backend", "Int8CpuBackend")),
-    "gpu": Registered("gpu.backend", "GpuBackend", _for_portable_kernels),
+    "gpu": Registered("gpu.backend", "GpuBackend", _for_portable_kernels, ("gpu.int8.backend", "Int8GpuBackend")),
     "nvidia": Registered("nvidia.backend", "HopperBackend", _for_tensor_cores),
     "nvidia-mma": Registered("nvidia.backend", "MmaBackend"),
     "nvidia-turing": Registered("nvidia.backend", "TuringBackend"),
@@ -75,6 +75,6 @@ def open_backend(context: Context, name: str | None, precision: Precision) -> Ba
     kind = BACKENDS[name].load(precision)
     if precision not in kind.precisions:
         offered = ", ".join(map(str, kind.precisions))
-        advice = " int8 runs on the devices 'cpu', 'fpga' and 'reference'." * (precision == INT8)
+        advice = " For int8, leave the backend out." * (precision == INT8)
         raise InputError(f"The {name} backend has no precision {precision.name!r}. It offers {offered}.{advice}")
     return kind.open(context, precision)

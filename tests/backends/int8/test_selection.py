@@ -1,8 +1,6 @@
 """Which instruction set runs, and that those which this processor lacks compile to their instructions."""
 
 import re
-import shutil
-import subprocess
 
 import cv2
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 
 import yolocl
 from tests.support.devices import device_for
+from tests.support.int8 import assembly_of
 from tests.support.models import picture, write_model
 from yolocl.backends.cpu.int8 import selection, self_test
 from yolocl.backends.cpu.int8.instructions import INSTRUCTION_SETS, PLAIN, SOURCE, processor_features
@@ -104,14 +103,10 @@ def test_the_self_test_notices_wrong_results(context, monkeypatch):
 )
 def test_it_compiles_to_its_instructions_for_a_processor_that_lacks_them(name, target, instructions):
     """As PoCL compiles it. Only the GEMMs are built, which keeps this quick."""
-    clang = next(filter(None, map(shutil.which, ["clang", *(f"clang-{n}" for n in range(15, 25))])), None)
-    if clang is None:
-        pytest.skip("clang is not installed")
     entry = INSTRUCTION_SETS[name]
     machine = Machine(entry.vector, 16, 1)
     text = program_text(SOURCE, {**machine.macros, **entry.macros(machine), "INTEL_RUNTIME": 0})
     calls = "open_tiles(); gemm_tiles(g);" if entry.tiles else "s[0] = dot4(dot2(s[0], s[1], s[2]), s[3], s[4]);"
     text = text[: text.index("// From a convolution's sums")] + f"void use(Gemm *g, global ivec *s) {{ {calls} }}"
-    command = [clang, *target.split(), "-x", "cl", "-cl-std=CL1.2", "-O1", "-w", "-S", "-o", "-", "-"]
-    assembly = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+    assembly = assembly_of(text, target)
     assert [instruction for instruction in instructions if not re.search(instruction, assembly)] == []

@@ -9,13 +9,12 @@ import random
 from dataclasses import replace
 
 import numpy as np
-import pyopencl as cl
 import pytest
 
 from tests.support.cfg_text import read_layers
 from tests.support.conformance import cases
 from tests.support.devices import device_for
-from tests.support.int8 import calibrated
+from tests.support.int8 import calibrated, check
 from tests.support.models import POOL, case_of, conv
 from tests.support.random_graphs import random_case
 from yolocl.backends.cpu.choices import DIRECT
@@ -46,16 +45,6 @@ def backend_for(name="fastest"):
 @pytest.fixture(params=NAMES)
 def backend(request):
     return backend_for(request.param)
-
-
-def check(backend, network, weights, x, quantization=None, **rules):
-    """Runs with NaN in all memory that a kernel must write before it reads. Returns the stages' labels."""
-    quantization = quantization or calibrated(network, weights, 0.8 * x, **rules)  # some values saturate
-    engine = backend.engine(network, weights, network.outputs, len(x), quantization)
-    for buffer in (engine.workspace.arena, engine.workspace.scratch("tasks", 0)):
-        cl.enqueue_fill_buffer(engine.queue, buffer, np.uint8(0xFF), 0, buffer.size).wait()
-    assert [row for row in verify_int8(engine, weights, quantization, x) if not row.error <= row.tolerance] == []
-    return [stage.label for stage in engine.plan.stages]
 
 
 @pytest.mark.parametrize(
