@@ -75,3 +75,23 @@ def test_a_faint_channel_gets_finer_steps_as_more_images_bear_it_out(tmp_path):
 def test_sums_are_clipped_where_their_curve_is_flat(tmp_path):
     network, weights, x = case_of(tmp_path, conv(4, 1, "logistic"))
     assert 5 < 127 * calibrated(network, weights, 50 * x).scales("0 sums")[0] < 6
+
+
+@pytest.mark.parametrize(("version", "total"), [(1, 127), (2, 130)])
+def test_a_window_keeps_its_sum(version, total, tmp_path):
+    network = read_layers(tmp_path, conv(1), channels=1).network
+    weights = {
+        0: Parameters(np.float32([127, 0.1, 0.45, 0.4, 0.3, 0.44, 0.43, 0.4, 0.4]).reshape(1, 1, 3, 3), np.float32([0]))
+    }
+    rules = Quantization(network, weights, Calibration({"input": np.float32([127]), "0": np.float32([127])}, version))
+    kernel = rules.filters(network.layers[0], sums_of(network, network.layers[0])).kernel.ravel()
+    assert (kernel.sum(), kernel[1:].nonzero()[0].tolist()) == (total, [1, 4, 5] * (version - 1))
+
+
+def test_a_large_map_is_clipped_only_if_its_peaks_are_rare(tmp_path):
+    network, weights, x = case_of(tmp_path, conv(1, 1, "linear") * 2, channels=1, width=100, height=100)
+    weights[0].kernel[:], weights[0].bias[:] = 1, 0
+    spiked = x / 100
+    spiked[..., 0, 0] = 1
+    ranges = [127 * calibrated(network, weights, image).scales("0")[0] for image in (x, spiked)]
+    assert ranges == pytest.approx([1, 0.55], abs=0.01)

@@ -25,6 +25,7 @@ Ranges = Mapping[str, Floats]  # by feature map: for each channel, the value tha
 INT8_MAX = 127
 # By version. The first leaves half of an int32 to the sum. The second keeps a total exact in float32.
 _MAX_BIAS = {1: 1 << 30, 2: 1 << 22}
+_MOST_BALANCED = 1 << 18  # weights of a layer. Larger layers are slow to sort, and their inputs are less smooth
 _GAIN_BITS, _MAX_SHIFT = 15, 62
 
 
@@ -102,7 +103,8 @@ class Quantization:
         gain = np.minimum(np.ldexp(ratio, shift), (1 << _GAIN_BITS) - 1)
         gains, bias = [gain, gain * sums.slope], bias / unit
         kernel /= unit[:, None, None, None]
-        rounded = np.rint(kernel)
+        balanced = version > 1 and isinstance(layer, layers.Convolution) and kernel.size <= _MOST_BALANCED
+        rounded = _rounded_in_balance(kernel) if balanced else np.rint(kernel)
         if version > 1:  # with an odd gain, no result in range is a tie, so every way of rounding agrees
             gains = [np.where(values >= 0.5, values // 2 * 2 + 1, 0) for values in gains]
         if map_name(layer.inputs[0]) in self.calibration.means and not isinstance(layer, layers.Shortcut):
@@ -149,3 +151,12 @@ class Quantization:
             names = [map_name(index) for index in group]
             largest = max(self._scales[name].max() for name in names)
             self._scales |= {name: np.full_like(self._scales[name], largest) for name in names}
+
+
+def _rounded_in_balance(kernel: Floats) -> Floats:
+    """Each window of one channel keeps its sum, so that its errors cancel on a smooth input."""
+    exact = kernel.reshape(*kernel.shape[:2], -1).astype(np.float64)
+    lower = np.floor(exact)
+    ups = np.rint((exact - lower).sum(axis=2, keepdims=True))  # so many round up: those nearest to doing so
+    ranks = np.argsort(np.argsort(lower - exact, axis=2, kind="stable"), axis=2, kind="stable")
+    return np.asarray(np.clip(lower + (ranks < ups), -INT8_MAX, INT8_MAX), np.float32).reshape(kernel.shape)

@@ -22,6 +22,8 @@ _DOUBT = 1.5  # the headroom over a channel's peak, as a power of how far two ha
 _FAINTEST = 64  # a channel's peak is taken to be at most so many times below the map's
 _HEADROOM, _MIN_SHARE = 2, 0.1  # for a channel of a head: over its own peak, and of the whole map's
 _LARGEST_LOGIT = 10
+_LARGE_MAP = 10_000  # pixels
+_CLIPPED_SHARE, _FEWEST_RMS = 0.55, 10  # what a large map keeps of its range, but at least so many times its RMS
 
 
 class Statistics:
@@ -33,6 +35,7 @@ class Statistics:
         self._original, self._channels = network, measured_maps(network)
         running, layers, self.weights = layers_behind(network, network.outputs), list(network.layers), dict(weights)
         self._summed = {map_name(layer.inputs[0]) for layer in running if sums_of(network, layer)}
+        self._unclipped = set(map(map_name, (INPUT, *network.outputs)))
         names = {layer.index: map_name(layer.index) for layer in running}
         for layer in running:
             if (sums := sums_of(network, layer)) and sums.curve:
@@ -45,6 +48,7 @@ class Statistics:
         self._names = [map_name(INPUT), *(names[index] for index in self.wanted)]
         self._peaks: dict[str, Floats] = {}  # [2, channels]: in the earlier images, and in the later ones
         self._totals: dict[str, Floats] = {}
+        self._squares: dict[str, Floats] = {}  # of the large maps
         self.images = 0
 
     def add(self, image: Floats, outputs: Sequence[Floats]) -> None:
@@ -56,11 +60,18 @@ class Statistics:
             half = self._peaks.setdefault(name, np.zeros((2, len(peaks)), np.float32))[int(self.images >= self._half)]
             np.maximum(half, peaks, out=half)
             self._totals[name] = self._totals.get(name, 0) + values.mean(axis=(0, 2, 3))
+            if values[0, 0].size >= _LARGE_MAP and name not in self._unclipped:
+                self._squares[name] = self._squares.get(name, 0) + np.square(values, dtype=np.float64).mean(
+                    axis=(0, 2, 3)
+                )
         self.images += 1
 
     def calibration(self) -> Calibration:
         peaks = {name: self._peaks.get(name, np.ones((2, count), np.float32)) for name, count in self._channels.items()}
         ranges = {name: _own_ranges(values) for name, values in peaks.items()}
+        for name in self._squares.keys() & ranges.keys():  # a few edges make its peaks, and most values are far smaller
+            least = _FEWEST_RMS * np.sqrt(self._squares[name] / self.images)
+            ranges[name] = np.clip(least, _CLIPPED_SHARE * ranges[name], ranges[name])
         ranges[map_name(INPUT)] = _one_range(peaks[map_name(INPUT)])
         for head in self._original.heads:
             if (name := map_name(head.inputs[0])) in ranges:
@@ -75,7 +86,7 @@ class Statistics:
 
 
 def _one_range(peaks: Floats) -> Floats:
-    return np.full(peaks.shape[1], max(peaks.max(), 2 * _FAINTEST * SMALLEST), np.float32)
+    return np.full(peaks.shape[1], max(peaks.max(), 4 * _FAINTEST * SMALLEST), np.float32)
 
 
 def _own_ranges(peaks: Floats) -> Floats:

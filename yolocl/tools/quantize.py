@@ -24,7 +24,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 5, 100  # one image in so many
 _MOST_TRIED, _MOST_RANKED = 32, 12  # images, on which a choice of layers is tried, and on which the runs are ranked
 _FEWEST_BOXES = 10  # that can tell how far int8 drifts
 _MOST_RUNS = 16
-_MOST_DRIFT = 0.095
+_MOST_DRIFT = 0.085
 
 Image = NDArray[np.float16]  # [1, C, H, W], which is only kept in half to save memory
 
