@@ -72,3 +72,8 @@ def test_tensor_core_kernels(simulate, call):
     """Their work-groups hand results to each other through counters, which Oclgrind would take for races."""
     settings = {"OCLGRIND_DATA_RACES": None, "OCLGRIND_NUM_THREADS": 1, "OCLGRIND_LOCAL_MEM_SIZE": 48 << 10}
     assert simulate(*call, module="tensor_cores", **settings) == ""
+
+
+@pytest.mark.parametrize("call", [(3, 4, "direct"), (4, 3, "direct")], ids=str)
+def test_matrix_core_kernels(simulate, call):
+    assert simulate("twin", *call, module="matrix_cores", OCLGRIND_LOCAL_MEM_SIZE=64 << 10) == ""

@@ -13,6 +13,7 @@ ALLOWED = (
     "the tile is too large for this device",
     "this process does not have several cores to itself",
     "Intel's FPGA emulator is not installed",  # `scripts/fpga --test` runs these, and fails without the emulator
+    "the emulator of AMD's GPUs is absent",  # it is in no package
     "the conformance data is absent",
     "the photographs of codes are absent",
 )

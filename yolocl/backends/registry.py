@@ -31,6 +31,7 @@ class Registered(NamedTuple):
     type_name: str
     suits: Callable[[Device, Precision], bool] = lambda device, precision: False
     in_int8: tuple[str, str] | None = None  # the module and the type for that precision, if they are others
+    wins: Callable[[Backend], bool] = lambda backend: True  # once opened, whether it deserves to be the default
 
     def load(self, precision: Precision) -> BackendType:
         module, name = self.in_int8 if self.in_int8 and precision == INT8 else (self.module, self.type_name)
@@ -50,6 +51,16 @@ def _for_tensor_cores(device: Device, precision: Precision) -> bool:
     return device.compute_capability >= 75 and precision == FP16 and not _NO_TENSOR_CORES.search(device.name)
 
 
+def _for_matrix_cores(device: Device, precision: Precision) -> bool:
+    return device.rdna > 0 and precision == FP16
+
+
+def _beats_portable_kernels(backend: Backend) -> bool:
+    from yolocl.backends.amd.race import beats_portable_kernels
+
+    return beats_portable_kernels(backend)
+
+
 # With no name given, the last that suits the device and works on it is used.
 BACKENDS = {
     "cpu": Registered("cpu.backend", "CpuBackend", _for_cpu_kernels, ("cpu.int8.backend", "Int8CpuBackend")),
@@ -57,6 +68,7 @@ BACKENDS = {
     "nvidia": Registered("nvidia.backend", "HopperBackend", _for_tensor_cores),
     "nvidia-mma": Registered("nvidia.backend", "MmaBackend"),
     "nvidia-turing": Registered("nvidia.backend", "TuringBackend"),
+    "amd": Registered("amd.backend", "AmdBackend", _for_matrix_cores, wins=_beats_portable_kernels),
     "fpga": Registered("fpga.backend", "FpgaBackend", lambda device, _: device.kind == "fpga"),
 }
 
@@ -67,7 +79,8 @@ def open_backend(context: Context, name: str | None, precision: Precision) -> Ba
         name, *faster = (key for key, entry in BACKENDS.items() if entry.suits(context.device, precision))
         for other in reversed(faster):
             try:
-                return open_backend(context, other, precision)
+                if BACKENDS[other].wins(backend := open_backend(context, other, precision)):
+                    return backend
             except DeviceError as error:
                 warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
     if name not in BACKENDS:

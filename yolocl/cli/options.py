@@ -83,7 +83,7 @@ def add_model_options(
     device = parser.add_argument_group("device")
     choices = "gpu, cpu, fpga, reference, an index from `devices`, or part of a name"
     device.add_argument("--device", metavar="D", help=choices + ("; 0,1 uses both" if several_devices else ""))
-    device.add_argument("--backend", metavar="B", help="cpu, gpu, nvidia or fpga kernels (default: to suit the device)")
+    device.add_argument("--backend", metavar="B", help="cpu, gpu, nvidia, amd or fpga (default: to suit the device)")
     device.add_argument("--precision", choices=tuple(PRECISIONS), default="fp32", help="default: fp32")
     if batch_sweep:
         device.add_argument("--batch", metavar="N", type=batch_size, nargs="+", default=[1], help="the sizes to time")

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import groupby
 from typing import ClassVar
 
 from yolocl.backends.gpu import self_test
-from yolocl.backends.gpu.backend import GpuBackend
+from yolocl.backends.gpu.vendor import VendorBackend
 from yolocl.backends.nvidia import stem
 from yolocl.backends.nvidia.families import KernelFamily, Mma, TuringMma, Wgmma
 from yolocl.backends.nvidia.persistent import PersistentLaunch
 from yolocl.backends.nvidia.ranking import rank_tilings
 from yolocl.backends.nvidia.stage_table import CHUNK, MAX_WINDOW, TensorCoreTiling
-from yolocl.engine.interface import Engine
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace
 from yolocl.errors import DeviceError, YoloclWarning
-from yolocl.graph.network import Network, Weights
 from yolocl.plan.precision import FP16, Precision
 from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import NARROW_SPAN, Target
-from yolocl.quantization.scales import Quantization
 from yolocl.runtime.context import BuildError, Context
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.tuning_format import KernelConfig
@@ -32,7 +29,7 @@ _TURING, _AMPERE, _HOPPER = 75, 80, 90
 _MOST_GROUPS = 4  # that are run as one dense convolution, with so many times the products
 
 
-class MmaBackend(GpuBackend):
+class MmaBackend(VendorBackend):
     """For sm_80 and later. Convolutions with many groups or very large windows use the portable kernels."""
 
     name = "nvidia-mma"
@@ -55,21 +52,6 @@ class MmaBackend(GpuBackend):
         if context.compiles and (fault := _tensor_core_fault(context, kind)):
             raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {fault}")
         return kind(context, precision)
-
-    def engine(
-        self, network: Network, weights: Weights, wanted: Sequence[int], batch: int, quantization: Quantization | None
-    ) -> Engine:
-        try:
-            return super().engine(network, weights, wanted, batch, quantization)
-        except BuildError as error:
-            if list(wanted) == list(network.outputs):  # the model is being loaded, and can still change its backend
-                raise
-            return self.portable_instead(error).engine(network, weights, wanted, batch, quantization)
-
-    def portable_instead(self, error: BuildError) -> GpuBackend:
-        """Warns. A kernel that fails can spoil its context, so the portable ones get another."""
-        warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
-        return GpuBackend(Context(self.device, self.device.handle), self.precision)
 
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         if conv.source.span == NARROW_SPAN:

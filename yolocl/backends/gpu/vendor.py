@@ -1,0 +1,30 @@
+"""The base of the backends that use a vendor's matrix instructions, and can fall back on the portable kernels."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+from yolocl.backends.gpu.backend import GpuBackend
+from yolocl.engine.interface import Engine
+from yolocl.errors import YoloclWarning
+from yolocl.graph.network import Network, Weights
+from yolocl.quantization.scales import Quantization
+from yolocl.runtime.context import BuildError, Context
+
+
+class VendorBackend(GpuBackend):
+    def engine(
+        self, network: Network, weights: Weights, wanted: Sequence[int], batch: int, quantization: Quantization | None
+    ) -> Engine:
+        try:
+            return super().engine(network, weights, wanted, batch, quantization)
+        except BuildError as error:
+            if list(wanted) == list(network.outputs):  # the model is being loaded, and can still change its backend
+                raise
+            return self.portable_instead(error).engine(network, weights, wanted, batch, quantization)
+
+    def portable_instead(self, error: BuildError) -> GpuBackend:
+        """Warns. A kernel that fails can spoil its context, so the portable ones get another."""
+        warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
+        return GpuBackend(Context(self.device, self.device.handle), self.precision)
