@@ -85,10 +85,8 @@ Cost = Callable[[GemmTiling, GemmShape, int], float]  # for a batch of that many
 
 def known_to_spill(tile: GemmTile, device: Device, half_math: bool) -> bool:
     """Intel's GPUs give a work-item at most 128 registers. Knowing what that rules out saves compiling it."""
-    if not device.is_intel_gpu:
-        return False
     sums = tile.item_pixels * tile.item_filters
-    return sums > 32 or (half_math and sums == 32 and tile.pixels > 64)
+    return device.is_intel_gpu and sums > (16 if half_math else 32)  # half math has a second set of sums
 
 
 def plainest(tiles: list[GemmTile]) -> GemmTile:
