@@ -19,16 +19,16 @@ Colour = tuple[int, int, int]  # blue, green, red
 _LINE, _ZONE, _IGNORED, _DARK = (49, 235, 255), (200, 255, 90), (170, 170, 170), (24, 24, 24)
 
 
-class Shape(NamedTuple):
+class Marking(NamedTuple):
     points: Sequence[Point]
     caption: str = ""
 
 
 class Overlay(NamedTuple):
     trails: Mapping[int, Sequence[Point]]  # by track id
-    lines: Sequence[Shape] = ()
-    zones: Sequence[Shape] = ()
-    ignored: Sequence[Shape] = ()
+    lines: Sequence[Marking] = ()
+    zones: Sequence[Marking] = ()
+    ignored: Sequence[Marking] = ()
 
 
 def draw_path(canvas: Pixels, points: Sequence[Point], colour: Colour, width: int, *, closed: bool = False) -> None:

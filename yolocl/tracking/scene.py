@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolocl.errors import YoloclWarning
-from yolocl.media.overlay import Overlay, Shape
+from yolocl.media.overlay import Marking, Overlay
 from yolocl.results.boxes import BoxSettings
 from yolocl.results.detections import Detections
 from yolocl.tracking.counting import Event, LineCounter, ZoneCounter
@@ -88,9 +88,9 @@ class Scene:
         tracks = self._tracker.tracks if self._tracker else []
         overlay = Overlay(
             {track.id: [point for _, point in track.trail] for track in tracks},
-            [Shape(counter.line.points, counter.caption()) for counter in self._lines],
-            [Shape(counter.zone.points, counter.caption()) for counter in self._zones],
-            [Shape(area.points) for area in self._rules.ignored],
+            [Marking(counter.line.points, counter.caption()) for counter in self._lines],
+            [Marking(counter.zone.points, counter.caption()) for counter in self._zones],
+            [Marking(area.points) for area in self._rules.ignored],
         )
         totals = {
             "lines": {counter.line.name: counter.state() for counter in self._lines},
