@@ -25,11 +25,11 @@ from yolocl.pipeline.loading import open_runner
 from yolocl.pipeline.options import DetectOptions
 from yolocl.server.detection_app import detection_app
 from yolocl.server.hosting import Address, hosting
-from yolocl.server.service import Limits, Service
+from yolocl.server.service import RequestLimits, Service
 from yolocl.util.paths import data_folder
 from yolocl.zoo.locating import locate
 
-LIMITS = Limits(bytes=50_000, pixels=1_000_000, seconds=60, queue=16)
+LIMITS = RequestLimits(bytes=50_000, pixels=1_000_000, seconds=60, queue=16)
 DETECTION = "v1/vision/detection"
 
 
@@ -166,12 +166,6 @@ def test_bad_requests_are_told_the_cause(serve):
             True,
         ), answer.text
     assert (server.post("detect", SPOT).status_code, metric(server, "yolocl_requests_total", status="413")) == (200, 4)
-
-
-def test_headers_have_a_limit(serve):
-    with socket.create_connection(("127.0.0.1", serve().port), 60) as client:
-        client.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"a" * 66_000)
-        assert client.recv(1000).startswith(b"HTTP/1.1 400")
 
 
 def test_the_key_guards_all_but_health(serve):

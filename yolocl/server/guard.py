@@ -124,7 +124,7 @@ class Guarded:
 
     def _check(self, request: Request) -> None:
         path = request.scope["path"]
-        if self._address and not is_own_host(request.headers.get("host", ""), *self._address):
+        if self._address and not is_own_host(",".join(request.headers.getlist("host")), *self._address):
             raise HTTPException(403, "unknown host name; use the address, or give the name to --host")
         in_form = request.method == "POST" and self._form_prefix and path.startswith(self._form_prefix)
         if path != "/healthz" and not in_form:

@@ -8,12 +8,14 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from yolocl.errors import YoloclError
+from yolocl.server.connection import IDLE_SECONDS, Connection
 
 _BACKLOG = 1024
 
@@ -25,7 +27,12 @@ class Address(NamedTuple):
 
 @contextmanager
 def hosting(
-    make_app: Callable[[Address], ASGIApp], host: str, port: int, port_flag: str, grace: float = 0.5
+    make_app: Callable[[Address], ASGIApp],
+    host: str,
+    port: int,
+    port_flag: str,
+    grace: float = 0.5,
+    connections: int = 256,
 ) -> Iterator[str]:
     """Serves during the block, and gives the address to browse to. At its end, requests get `grace` seconds."""
     try:
@@ -42,7 +49,8 @@ def hosting(
         address = ipaddress.ip_address(bound)
         config = uvicorn.Config(
             make_app(Address(host, address.is_loopback)),
-            http="h11",  # it limits the size of headers
+            http=partial(Connection, most=connections),  # type: ignore[arg-type]
+            timeout_keep_alive=IDLE_SECONDS,
             ws="none",
             lifespan="off",
             proxy_headers=False,

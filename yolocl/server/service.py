@@ -29,7 +29,7 @@ _CLIENT_GONE = 499  # as nginx counts it
 _TRY_AGAIN = {"Retry-After": "1"}
 
 
-class Limits(NamedTuple):
+class RequestLimits(NamedTuple):
     bytes: int
     pixels: int
     seconds: float  # for the upload, and again for the answer
@@ -39,7 +39,9 @@ class Limits(NamedTuple):
 class Service:
     """Only the server's event loop uses it. The first model is the default. It must be closed."""
 
-    def __init__(self, detectors: Sequence[Detector], limits: Limits, on_result: Callable[[Detections], None]) -> None:
+    def __init__(
+        self, detectors: Sequence[Detector], limits: RequestLimits, on_result: Callable[[Detections], None]
+    ) -> None:
         self.metrics, self._limits, self._on_result = Metrics(), limits, on_result
         names = [detector.runner.name for detector in detectors]
         self.models = {

@@ -18,8 +18,10 @@ from yolocl.formats.model import ModelFiles
 from yolocl.results.detections import Detections
 from yolocl.server.detection_app import detection_app
 from yolocl.server.hosting import hosting
-from yolocl.server.service import Limits, Service
+from yolocl.server.service import RequestLimits, Service
 from yolocl.util.numbers import rounded
+
+_SPARE_CONNECTIONS = 512  # beyond the queue: uploads, idle clients, and those about to get 503
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     key, models = api_key(arguments), _locate_models(arguments)
-    limits = Limits(arguments.max_bytes, arguments.max_pixels, arguments.timeout, arguments.queue)
+    limits = RequestLimits(arguments.max_bytes, arguments.max_pixels, arguments.timeout, arguments.queue)
     with Interrupts(), ExitStack() as stack:
         results = stack.enter_context(Results(arguments.json, from_a_camera=True))
 
@@ -57,7 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         service = stack.enter_context(closing(Service(detectors, limits, log)))
         service.warm_up()
         app = partial(detection_app, service, key, arguments.max_predictions)
-        address = stack.enter_context(hosting(app, arguments.host, arguments.port, "--port"))
+        connections = limits.queue + _SPARE_CONNECTIONS
+        address = stack.enter_context(hosting(app, arguments.host, arguments.port, "--port", connections=connections))
         note(f"serving {', '.join(service.models)} at {address}")
         while True:
             time.sleep(3600)
