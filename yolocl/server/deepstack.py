@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Message
 
 from yolocl.pipeline.runner import Runner
 from yolocl.results.detections import Detections
+from yolocl.server.forms import Form, parse_form
 from yolocl.server.guard import json_response, require_key
 from yolocl.server.query import fraction
 from yolocl.server.service import Service
@@ -22,7 +22,6 @@ from yolocl.server.service import Service
 PREFIX = "/v1/vision/"
 
 _LOWEST_CONFIDENCE = 0.005  # clients send 0 for "all", and NMS on every candidate would hold up the others
-_MOST_PARTS = 32
 # Darknet's names for COCO's classes, and COCO's own. Frigate drops every box after one whose name it does not know.
 _COCO_SPELLING = {
     "motorbike": "motorcycle",
@@ -78,18 +77,13 @@ class DeepStack:
             }
         )
 
-    async def _read_form(self, request: Request) -> dict[str, str | bytes]:
+    async def _read_form(self, request: Request) -> Form:
         """Its fields and files, once the key has been checked."""
         body = await self._service.read_body(request)
-
-        async def receive() -> Message:
-            return {"type": "http.request", "body": body}
-
-        fields: dict[str, str | bytes] = {}
+        fields: Form = {}
         try:
-            async with Request(request.scope, receive).form(max_files=_MOST_PARTS, max_fields=_MOST_PARTS) as form:
-                fields = {name: part if isinstance(part, str) else await part.read() for name, part in form.items()}
-        except ValueError as error:  # from the multipart parser
+            fields = parse_form(request.headers.get("content-type", ""), body)
+        except ValueError as error:
             raise HTTPException(400, f"the form is malformed: {error}") from None
         finally:
             require_key(request, self._key, fields.get("api_key"))
@@ -99,13 +93,17 @@ class DeepStack:
 def _predictions(found: Detections, runner: Runner, most: int) -> list[dict[str, Any]]:
     """In whole pixels within the picture. A box that has no area there is left out."""
     spelling = _COCO_SPELLING if len(runner.names) == 80 and _COCO_SPELLING.keys() <= set(runner.names) else {}
-    boxes = found.clip().xyxy.round().astype(int)
-    rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))[:most].tolist()
-    return [
-        {
-            "label": spelling.get(found.names[row], found.names[row]),
-            "confidence": round(float(found.confidence[row]), 6),
-            **dict(zip(("x_min", "y_min", "x_max", "y_max"), boxes[row].tolist(), strict=True)),
-        }
-        for row in rows
-    ]
+    rows: list[dict[str, Any]] = []
+    for box, confidence, _, name in found:
+        left, top, right, bottom = map(_whole_pixel, box, 2 * found.image_size)
+        if right > left and bottom > top:
+            corners = {"x_min": left, "y_min": top, "x_max": right, "y_max": bottom}
+            rows.append({"label": spelling.get(name, name), "confidence": round(confidence, 6), **corners})
+            if len(rows) == most:
+                break
+    return rows
+
+
+def _whole_pixel(place: float, side: int) -> int:
+    """For so few boxes, plain Python is several times as quick as NumPy."""
+    return 0 if math.isnan(place) else round(min(max(place, 0), side))

@@ -12,6 +12,7 @@ import socket
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from importlib import resources
 from typing import Any
 from urllib.parse import quote
@@ -107,7 +108,8 @@ class Guarded:
         handlers = {HTTPException: _refuse, Exception: _report_fault}
         self._app = Starlette(routes=[*routes, Route("/healthz", health)], exception_handlers=handlers)
         self._app.router.redirect_slashes = False
-        self._address, self._key, self._form_prefix = address, key, form_prefix
+        self._is_own = lru_cache(16)(lambda header: address is None or is_own_host(header, *address))
+        self._key, self._form_prefix = key, form_prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -124,7 +126,7 @@ class Guarded:
 
     def _check(self, request: Request) -> None:
         path = request.scope["path"]
-        if self._address and not is_own_host(",".join(request.headers.getlist("host")), *self._address):
+        if not self._is_own(",".join(request.headers.getlist("host"))):
             raise HTTPException(403, "unknown host name; use the address, or give the name to --host")
         in_form = request.method == "POST" and self._form_prefix and path.startswith(self._form_prefix)
         if path != "/healthz" and not in_form:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,11 @@ from yolocl.pipeline.tiling import plan_views
 from yolocl.results.detections import Detections
 from yolocl.server.batcher import Batcher
 from yolocl.server.metrics import Metrics
+
+if sys.version_info >= (3, 11):
+    from asyncio import timeout
+else:
+    from async_timeout import timeout
 
 IMAGE = "image"  # how errors and results name a request's
 
@@ -70,7 +76,8 @@ class Service:
         self._check_queue()
         self._check_bytes(int(request.headers.get("content-length", 0)))
         try:
-            return await asyncio.wait_for(self._gather(request), self._limits.seconds)
+            async with timeout(self._limits.seconds):
+                return await self._gather(request)
         except asyncio.TimeoutError:
             cause = f"the request did not arrive within {self._limits.seconds:g} s (--timeout)"
             raise HTTPException(408, cause, {"Connection": "close"}) from None
@@ -82,20 +89,25 @@ class Service:
         self._check_queue()
         outcome = asyncio.wrap_future(model.submit(partial(self._decode, image, detector), detector))
         hung_up = asyncio.ensure_future(request.receive())
+        hung_up.add_done_callback(lambda _: outcome.cancel())
         self._queued += 1
         try:
-            await asyncio.wait((outcome, hung_up), timeout=self._limits.seconds, return_when=asyncio.FIRST_COMPLETED)
-            if not outcome.done():
-                cause = f"there was no result within {self._limits.seconds:g} s (--timeout)"
-                raise HTTPException(_CLIENT_GONE if hung_up.done() else 503, cause, _TRY_AGAIN)
-            found = replace(outcome.result(), source=IMAGE)
+            async with timeout(self._limits.seconds):
+                found = replace(await outcome, source=IMAGE)
+        except asyncio.TimeoutError:
+            cause = f"there was no result within {self._limits.seconds:g} s (--timeout)"
+            raise HTTPException(503, cause, _TRY_AGAIN) from None
+        except asyncio.CancelledError:
+            if not hung_up.done():
+                raise
+            raise HTTPException(_CLIENT_GONE, "the client has gone") from None
         except InputError as error:
             raise HTTPException(400, str(error)) from None
         finally:
             self._queued -= 1
             outcome.cancel()
             hung_up.cancel()
-        self.metrics.detections.labels(found.model).inc(len(found))
+        self.metrics.count_boxes(found)
         self._on_result(found)
         return found
 
