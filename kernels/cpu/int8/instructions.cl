@@ -17,8 +17,6 @@
 typedef short shorts __attribute__((vector_size(4 * VEC)));
 #if VEC == 16
 ivec pmaddwd(shorts, shorts) __asm__("llvm.x86.avx512.pmaddw.d.512");
-ivec vpdpbusd(ivec, ivec, ivec) __asm__("llvm.x86.avx512.vpdpbusd.512");
-ivec vpdpwssd(ivec, ivec, ivec) __asm__("llvm.x86.avx512.vpdpwssd.512");
 #define VNNI_ASM(name, sum, x, w) __asm__(#name " %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w))
 #else
 ivec pmaddwd(shorts, shorts) __asm__("llvm.x86.avx2.pmadd.wd");

@@ -53,7 +53,8 @@ def test_a_user_calibrates_runs_and_verifies(tmp_path, monkeypatch, capsys):
 def test_the_features_decide(features, vector, names, context, monkeypatch):
     monkeypatch.setattr(selection, "processor_features", lambda: frozenset(features.split()))
     monkeypatch.setattr(Machine, "of", lambda _: Machine(vector, 32, 2))
-    wanted = [name for name in names.split() if name != "amx" or "Intel" not in context.device.platform]
+    widest = 8 if "Intel" in context.device.platform else 16
+    wanted = [name for name in names.split() if INSTRUCTION_SETS[name].vector <= widest]
     assert [entry.name for entry in selection.candidates(context)] == wanted
 
 

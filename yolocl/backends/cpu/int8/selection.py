@@ -28,11 +28,13 @@ _PASSED, _ILLEGAL = "passed", "the processor does not run them"
 
 def candidates(context: Context) -> list[InstructionSet]:
     """The fastest first, or only the one that the environment names. None has been tried."""
-    vector, has_assembly = Machine.of(context).vector, "Intel" not in context.device.platform
+    vector = Machine.of(context).vector
+    if "Intel" in context.device.platform:  # its compiler crashes on the 512-bit intrinsics, and has no assembly
+        vector = min(vector, 8)
     offered = {
         name: entry
         for name, entry in INSTRUCTION_SETS.items()
-        if processor_features() >= set(entry.features) and entry.vector <= vector and (has_assembly or not entry.tiles)
+        if processor_features() >= set(entry.features) and entry.vector <= vector
     }
     forced = os.environ.get(VARIABLE, "").strip().lower()
     if forced and forced not in offered:
