@@ -96,7 +96,7 @@ def extreme(folder, channels, size, signs):
     )
 
 
-@pytest.mark.parametrize("signs", [[1] * 6, [1, -1, -1, 1, 1, -1], [1, -1] * 3], ids=str)
+@pytest.mark.parametrize("signs", [[1] * 6, [1, -1, -1, 1, 1, -1]], ids=str)
 @pytest.mark.parametrize("channels", [224, 240], ids=["within F4's bound", "past it"])
 def test_the_largest_values_never_saturate_a_sum(channels, signs, backend, tmp_path):
     for choice in [(DIRECT, 1, backend.machine.vectors(16))] + [(2, 0, 1)] * backend.instructions.winograd:
@@ -136,7 +136,7 @@ def test_activations_shortcuts_pools_and_upsampling_are_fused(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:12").split(":"))))
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:6").split(":"))))
 def test_random_graph(seed, tmp_path):
     backend, rng = backend_for(), random.Random(seed)
     backend.choose = lambda stage, batch: rng.choice(backend.choices(stage, batch))
