@@ -3,6 +3,7 @@
     bootstrap.py run ARGS     python -m yolocl ARGS
     bootstrap.py test [ARGS]  ruff, import-linter, mypy and pytest; with ARGS, only pytest ARGS
     bootstrap.py fpga ARGS    python -m yolocl ARGS with Intel's FPGA emulator; with --test first, its tests
+    bootstrap.py platforms [NAMES]  the checks for other hardware and systems
 
 It uses the standard library alone, and says what it does on stderr. YOLOCL_VENV moves the environment from .venv,
 and YOLOCL_NO_APT=1 forbids installing system packages.
@@ -42,10 +43,10 @@ def call(*command: str) -> bool:
 def works(code: str) -> bool:
     """Whether the code runs in the environment."""
     try:
-        result = subprocess.run([PYTHON, "-c", code], stdin=subprocess.DEVNULL, capture_output=True)
+        nowhere = subprocess.DEVNULL  # a pipe would stay open in any helper process that a driver starts
+        return subprocess.call([PYTHON, "-c", code], stdin=nowhere, stdout=nowhere, stderr=nowhere) == 0
     except OSError:
         return False
-    return result.returncode == 0
 
 
 def pip(*arguments: str) -> None:
@@ -185,10 +186,16 @@ def test(arguments: list[str]) -> int:
     return 1 if failed else 0
 
 
+def platforms(arguments: list[str]) -> int:
+    set_up(None)
+    paths = os.pathsep.join([str(ROOT), str(ROOT / "scripts")])
+    return subprocess.call([PYTHON, "-m", "platform_checks", *arguments], env=os.environ | {"PYTHONPATH": paths})
+
+
 def main() -> int:
     if sys.version_info < (3, 10):  # noqa: UP036 (this file is run by whichever Python the user has)
         sys.exit(f"set-up: yolocl needs Python 3.10 or later, and this is {platform.python_version()}")
-    jobs = {"run": run, "test": test, "fpga": fpga}
+    jobs = {"run": run, "test": test, "fpga": fpga, "platforms": platforms}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     try:

@@ -1,0 +1,1 @@
+"""The checks of scripts/platforms, which docs/platforms.md describes."""

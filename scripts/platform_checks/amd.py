@@ -1,0 +1,38 @@
+"""Compiles the GPU kernels with LLVM, as AMD's driver does, for GCN 5 and RDNA 2, 3 and 4. Nothing is run."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from platform_checks.programs import Program, compile_all, programs_for
+from platform_checks.tools import CheckFailed, Word, conda_forge, llvm, overlaid, run
+
+_TARGETS = ("gfx906", "gfx1030", "gfx1100", "gfx1200")
+
+
+def check() -> str:
+    total = tiles = 0
+    for target in _TARGETS:
+        programs, command = programs_for(target), clang(target)
+        tiles += compile_all(programs, target, partial(_scratch_of, command))
+        total += len(programs)
+    return f"{total} programs compile for {', '.join(_TARGETS)}, and none of the {tiles} tiles uses scratch memory"
+
+
+def clang(target: str) -> list[Word]:
+    bitcode = conda_forge("rocm", "--no-deps", "rocm-device-libs=6.4") / "lib/amdgcn/bitcode"
+    options = ("-x", "cl", "-cl-std=CL1.2", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-O3", "-w")
+    return [*overlaid(llvm()), "/usr/bin/clang-19", *options, f"--rocm-device-lib-path={bitcode}"]
+
+
+def _scratch_of(command: list[Word], program: Program) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "program.cl").write_text(program.text)
+        assembly = run(*command, "-S", "-o", "-", "program.cl", folder=Path(folder))
+    sizes = re.findall(r"\.private_segment_fixed_size: (\d+)", assembly)
+    if not sizes or (program.file.startswith("amd/") and "v_wmma_f32" not in assembly):
+        raise CheckFailed("the assembly lacks a kernel, or the matrix instruction")
+    return max(map(int, sizes))
