@@ -31,7 +31,7 @@ _IMAGES_AT_ONCE = 100
 _SCORED = np.dtype([*OBJECT.descr, ("score", np.float32)])
 _FOUND = np.dtype([("class_id", np.int32), ("xyxy", np.float32, 4), ("score", np.float32)])
 
-Statistics = dict[str, float | None]
+CocoSummary = dict[str, float | None]
 
 
 class _Image(NamedTuple):
@@ -61,7 +61,7 @@ class CocoMetric:
         rows["class_id"], rows["score"] = found.class_id[kept], found.confidence[kept]
         rows["xyxy"] = np.nan_to_num(found.xyxy[kept]).clip(0, 2 * found.image_size)
 
-    def apply_to(self, scores: Scores) -> tuple[Scores, Statistics]:
+    def apply_to(self, scores: Scores) -> tuple[Scores, CocoSummary]:
         """Scores whose APs are COCO's, over IoUs from 0.5 to 0.95, and its statistics: None without objects."""
         images = [
             _Image(own, self._found[source]) for source, own in self._dataset.objects.items() if source in self._found

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yolocl.evaluation.coco import CocoDataset
-from yolocl.evaluation.coco_metric import CocoMetric, Statistics
+from yolocl.evaluation.coco_metric import CocoMetric, CocoSummary
 from yolocl.evaluation.datasets import Sample
 from yolocl.evaluation.mistakes import Mistakes
 from yolocl.evaluation.predictions import predict
@@ -30,7 +30,7 @@ class Metric(NamedTuple):
 class Measurement(NamedTuple):
     scores: Scores
     mistakes: Mistakes
-    coco: Statistics | None
+    coco: CocoSummary | None
 
 
 def measure(

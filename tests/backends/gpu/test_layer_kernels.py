@@ -9,7 +9,7 @@ from tests.support.devices import backend_named
 from tests.support.models import POOL, conv
 from tests.support.tilings import frugal_backend
 from yolocl.backends.gpu import separable
-from yolocl.backends.gpu.separable_tiling import Tile
+from yolocl.backends.gpu.separable_tiling import SeparableTile
 from yolocl.errors import YoloclWarning
 from yolocl.runtime.context import BuildError, Context
 from yolocl.runtime.launch import Kernel, Launch
@@ -50,7 +50,11 @@ def test_groups_share_a_large_window(pool, monkeypatch, tmp_path):
     assert steps == ["1 large_pool large_pool"]
 
 
-@pytest.mark.parametrize("tile", [Tile(1, 1, 1, 4), Tile(2, 3, 2, 2), Tile(4, 5, 4, 1), Tile(8, 7, 4, 2)], ids=str)
+@pytest.mark.parametrize(
+    "tile",
+    [SeparableTile(1, 1, 1, 4), SeparableTile(2, 3, 2, 2), SeparableTile(4, 5, 4, 1), SeparableTile(8, 7, 4, 2)],
+    ids=str,
+)
 def test_any_tile_gives_the_same_block(tile, monkeypatch, tmp_path):
     monkeypatch.setattr(separable, "choose_tile", lambda *_: tile)
     layers = (

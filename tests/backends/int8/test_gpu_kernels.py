@@ -11,14 +11,14 @@ from tests.support.models import POOL, case_of, conv
 from tests.support.random_graphs import random_case
 from yolocl.backends.gpu.int8 import backend as int8_backend
 from yolocl.backends.gpu.int8 import dot
-from yolocl.backends.gpu.int8.convolution import TILES, Tile
+from yolocl.backends.gpu.int8.convolution import TILES, Int8Tile
 from yolocl.errors import YoloclWarning
 from yolocl.quantization.scales import Calibration, Quantization
 from yolocl.runtime.context import context_for
 from yolocl.runtime.sources import program_text
 
 EVERYTHING = os.environ.get("YOLOCL_TEST_INT8") == "all"
-SMALL = Tile(32, 32, 4)
+SMALL = Int8Tile(32, 32, 4)
 UPSAMPLE = " [upsample] stride=2 "
 
 
@@ -38,7 +38,7 @@ def only_with_time():
 
 @pytest.mark.parametrize("tile", TILES, ids=lambda tile: f"{tile.pixels}x{tile.filters}")
 def test_each_tile_with_aligned_channels(tile, with_tile, tmp_path):
-    if tile != Tile(128, 64, 8):
+    if tile != Int8Tile(128, 64, 8):
         only_with_time()
     layers = (
         conv(144, 3, "mish", "stride=2") + conv(144, 1) + "[shortcut] from=-2" + POOL + conv(32, 3, more="groups=1")

@@ -36,7 +36,7 @@ _INDEXING = 60
 _LATENCY = 300
 
 
-class Tile(NamedTuple):
+class SeparableTile(NamedTuple):
     height: int
     width: int
     run: int
@@ -58,11 +58,11 @@ class BlockShape(NamedTuple):
         filters = block.projection.writes[0].span // VECTOR
         return cls(block.depthwise.window, inputs, vectors_of(block.depthwise.output), filters)
 
-    def patch_pixels(self, tile: Tile) -> int:
+    def patch_pixels(self, tile: SeparableTile) -> int:
         (height, width), (down, across) = self.window.size, self.window.stride
         return ((tile.height - 1) * down + height) * ((tile.width - 1) * across + width)
 
-    def local_vectors(self, tile: Tile) -> int:
+    def local_vectors(self, tile: SeparableTile) -> int:
         pixels = tile.height * tile.width
         return pixels * (self.channels | 1) + max(
             self.patch_pixels(tile) * self.channels, tile.slices * pixels * self.filters
@@ -74,7 +74,7 @@ def local_room(kernels: LayerKernels) -> int:
     return min(kernels.workspace.context.device.local_memory * 7 // 8, _MOST_LOCAL_BYTES) // (4 * VECTOR)
 
 
-def choose_tile(block: Separable, kernels: LayerKernels, gemm_speedup: float) -> Tile | None:
+def choose_tile(block: Separable, kernels: LayerKernels, gemm_speedup: float) -> SeparableTile | None:
     """None if no tile fits, or if the block would be faster in parts.
 
     `gemm_speedup` is how much faster than the portable kernels the backend runs a 1x1 convolution by itself.
@@ -87,7 +87,7 @@ def choose_tile(block: Separable, kernels: LayerKernels, gemm_speedup: float) ->
     return tile if cycles < min(rivals) else None
 
 
-def _best(block: Separable, kernels: LayerKernels) -> tuple[float, Tile | None]:
+def _best(block: Separable, kernels: LayerKernels) -> tuple[float, SeparableTile | None]:
     workspace, stages = kernels.workspace, stages_of(block)
     device = workspace.context.compute_units, kernels.group_size, local_room(kernels)
     cycles, tile = _search(BlockShape.of(block), block.projection.shape, workspace.batch, *device)
@@ -98,18 +98,18 @@ def _best(block: Separable, kernels: LayerKernels) -> tuple[float, Tile | None]:
 @cache
 def _search(
     shape: BlockShape, result: Shape, batch: int, units: int, group_size: int, room: int
-) -> tuple[float, Tile | None]:
+) -> tuple[float, SeparableTile | None]:
     tiles = [
         tile
         for height, width, run, slices in product(_HEIGHTS, _WIDTHS, RUNS, _SLICES)
         if height % run == 0 and height < 2 * result.height and width <= result.width and slices <= shape.channels
-        if shape.local_vectors(tile := Tile(height, width, run, slices)) <= room and shape.window.dilation == 1
+        if shape.local_vectors(tile := SeparableTile(height, width, run, slices)) <= room and shape.window.dilation == 1
     ]
     costs = ((_cycles(shape, tile, -(-batch * tile.count(result) // units), group_size), tile) for tile in tiles)
     return min(costs, default=(float("inf"), None))
 
 
-def _cycles(shape: BlockShape, tile: Tile, groups: int, group_size: int) -> float:
+def _cycles(shape: BlockShape, tile: SeparableTile, groups: int, group_size: int) -> float:
     """For one compute unit to run `groups`."""
     window, inputs, channels, filters = shape
     pixels, patch, steps = tile.height * tile.width, shape.patch_pixels(tile), -(-channels // tile.slices)

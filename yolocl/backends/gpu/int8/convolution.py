@@ -24,7 +24,7 @@ _DEPTH = 8  # words in a step, as in the kernel
 _NOWHERE = -1 << 31  # the line of a word that only fills a step
 
 
-class Tile(NamedTuple):
+class Int8Tile(NamedTuple):
     pixels: int
     filters: int
     item_filters: int
@@ -40,12 +40,12 @@ class Tile(NamedTuple):
 
 # With their guessed speeds, which follow the loads from local and global memory for each product.
 TILES = {
-    Tile(128, 128, 8): 1.0,
-    Tile(128, 64, 8): 0.95,
-    Tile(128, 32, 4): 0.75,
-    Tile(64, 64, 4): 0.7,
-    Tile(128, 16, 4): 0.55,
-    Tile(32, 32, 4): 0.4,
+    Int8Tile(128, 128, 8): 1.0,
+    Int8Tile(128, 64, 8): 0.95,
+    Int8Tile(128, 32, 4): 0.75,
+    Int8Tile(64, 64, 4): 0.7,
+    Int8Tile(128, 16, 4): 0.55,
+    Int8Tile(32, 32, 4): 0.4,
 }
 
 
@@ -56,10 +56,10 @@ class BoundEpilogue(NamedTuple):
     wide: bool
 
 
-def rank_tiles(conv: Int8Conv, batch: int, device: Device) -> list[Tile]:
+def rank_tiles(conv: Int8Conv, batch: int, device: Device) -> list[Int8Tile]:
     """By their padded work, counted as if it filled the device at least once."""
 
-    def cost(tile: Tile) -> float:
+    def cost(tile: Int8Tile) -> float:
         groups = conv.groups * -(-batch * conv.shape.pixels // tile.pixels) * -(-_filters_of(conv) // tile.filters)
         filling = device.compute_units * 256 // tile.items if device.kind == "gpu" else 1
         return max(groups, filling) * tile.pixels * tile.filters / TILES[tile]
@@ -84,7 +84,7 @@ def bind_epilogue(conv: Int8Conv, filters: Int8Filters, workspace: Workspace) ->
     return BoundEpilogue(upload(np.stack([own, added], axis=1)), upload(tables), struct, wide)
 
 
-def bind_conv(conv: Int8Conv, tile: Tile, dot: Dot, workspace: Workspace) -> Launch:
+def bind_conv(conv: Int8Conv, tile: Int8Tile, dot: Dot, workspace: Workspace) -> Launch:
     context, source, integers = workspace.context, conv.source, conv.integers()
     epilogue, taps, filters = bind_epilogue(conv, integers, workspace), _taps(conv), _filters_of(conv)
     macros = {
@@ -127,7 +127,7 @@ def _taps(conv: Int8Conv) -> NDArray[np.int32]:
     return np.vstack([taps, np.tile([0, _NOWHERE], (-len(taps) % _DEPTH, 1))]).astype(np.int32)
 
 
-def _packed(conv: Int8Conv, integers: Int8Filters, tile: Tile, words: int) -> NDArray[np.int32]:
+def _packed(conv: Int8Conv, integers: Int8Filters, tile: Int8Tile, words: int) -> NDArray[np.int32]:
     count, channels = conv.shape.channels // conv.groups, round_up(conv.depth, 4)
     rows = np.zeros((conv.groups, round_up(count, tile.filters), 4 * words), np.int8)
     by_tap = integers.kernel.reshape(conv.groups, count, conv.depth, -1).swapaxes(2, 3)
