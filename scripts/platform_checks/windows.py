@@ -70,7 +70,8 @@ class _Wine:
         }
 
     def run(self, *command: Word, folder: Path = ROOT) -> str:
-        return run(*overlaid(self.root), "/usr/lib/wine/wine64", *command, variables=self.variables, folder=folder)
+        wine = ("setarch", "-R", "/usr/lib/wine/wine64")  # with random addresses, a process may fail to start
+        return run(*overlaid(self.root), *wine, *command, variables=self.variables, folder=folder)
 
     def stop(self) -> None:
         run(*overlaid(self.root), "sh", "-c", "/usr/lib/wine/wineserver64 --kill || true", variables=self.variables)
