@@ -66,8 +66,8 @@ NOINLINE void read_tile(const Memory *memory, global const WinogradArgs *w, int 
 NOINLINE void write_tile(const Memory *memory, global const WinogradArgs *w, int image, uint tile, int slot,
                          global const float *scratch, int first, int vectors) {
     global const Epilogue *epilogue = &w->epilogue;
-    OutputPatch whole = tile_patch(w, image, tile, first, vectors);
-    OutputPatch inside = part_inside(epilogue, whole);
+    OutputPatch whole, inside;
+    locate_tile(w, image, tile, first, vectors, &whole, &inside);
     bool in_place = epilogue->output.span && inside.height == whole.height && inside.width == whole.width;
     whole = in_place ? patch_in(memory, epilogue->output, whole) : patch_in_scratch(memory->own, whole);
     WITH_VARIANT(w->variant, transform_output_tile(variant, memory, w, slot, scratch, whole));

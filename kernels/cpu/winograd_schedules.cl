@@ -44,22 +44,18 @@ INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int i
 NOINLINE void write_tile(const Memory *memory, global const WinogradArgs *w, int image, uint tile, int slot,
                          global const float *scratch, int first, int vectors);
 
-INLINE OutputPatch tile_patch(global const WinogradArgs *w, int image, uint tile, int first, int vectors) {
+// A tile, and the part of it that does not overhang the result. Oclgrind cannot run a function that returns them.
+INLINE void locate_tile(global const WinogradArgs *w, int image, uint tile, int first, int vectors, OutputPatch *whole,
+                        OutputPatch *inside) {
     int side = outputs_of(w->variant);
-    OutputPatch p = {image, w->top + tile / w->across * side, w->left + tile % w->across * side, side, side};
-    p.first = first;
-    p.vectors = vectors;
-    return p;
-}
-
-// The part of a tile that does not overhang the result.
-INLINE OutputPatch part_inside(global const Epilogue *epilogue, OutputPatch whole) {
-    OutputPatch inside = whole;
-    inside.top = imax(whole.top, 0);
-    inside.height = imin(whole.top + whole.height, epilogue->height) - inside.top;
-    inside.left = imax(whole.left, 0);
-    inside.width = imin(whole.left + whole.width, epilogue->width) - inside.left;
-    return inside;
+    int top = w->top + tile / w->across * side;
+    int left = w->left + tile % w->across * side;
+    *whole = (OutputPatch){image, top, left, side, side, first, vectors};
+    *inside = *whole;
+    inside->top = imax(top, 0);
+    inside->height = imin(top + side, w->epilogue.height) - inside->top;
+    inside->left = imax(left, 0);
+    inside->width = imin(left + side, w->epilogue.width) - inside->left;
 }
 
 NOINLINE void convolve_block(const Memory *memory, global const WinogradArgs *w, uint item) {

@@ -135,11 +135,12 @@ NOINLINE void read_tile(const Memory *memory, global const WinogradArgs *w, int 
 // Scratch memory opens with the tile's sums, and then its bytes.
 NOINLINE void write_tile(const Memory *memory, global const WinogradArgs *w, int image, uint tile, int slot,
                          global const float *scratch, int first, int vectors) {
-    OutputPatch whole = tile_patch(w, image, tile, first, vectors);
+    OutputPatch whole, inside;
+    locate_tile(w, image, tile, first, vectors, &whole, &inside);
     global ivec *sums = (global ivec *)memory->own;
     WITH_VARIANT(w->variant, transform_output_tile(variant, memory, w, slot, scratch, vectors, sums));
     global float *after_sums = memory->own + whole.height * whole.width * vectors * VEC;
-    OutputPatch inside = placed(memory, &w->epilogue, part_inside(&w->epilogue, whole), after_sums);
+    inside = placed(memory, &w->epilogue, inside, after_sums);
     sums += ((inside.top - whole.top) * whole.width + inside.left - whole.left) * vectors;
     requantize(memory, w->epilogue.own, &inside, sums, whole.width);
     run_epilogue(memory, &w->epilogue, &inside);
