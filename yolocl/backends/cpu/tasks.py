@@ -118,6 +118,7 @@ class TaskList:
         with words.base:
             for place, write in self._writers:
                 write(words[place])
+        self._writers.clear()  # they refer to this list, and a cycle would keep the device's memory past `close`
         queue.finish()
         return buffer
 
