@@ -54,9 +54,9 @@ def test_cv2_dnn_opens_an_fpga_as_load_does(tmp_path, monkeypatch, target):
     def open_backend(context, name, precision):
         raise DeviceError(f"{context.kind} {name} {precision.name}")
 
-    board = SimpleNamespace(kind="fpga", name="board")
-    for module in (opening, _devices):
-        monkeypatch.setattr(module, "choose_device", lambda request: board)
+    board = SimpleNamespace(kind="fpga", name="board", is_rusticl=False)
+    monkeypatch.setattr(_devices, "choose_device", lambda request: board)
+    monkeypatch.setattr(opening, "on_first_device", lambda request, use: use(board, True))
     monkeypatch.setattr(opening, "context_for", lambda device, threads: device)
     monkeypatch.setattr(opening, "open_backend", open_backend)
     monkeypatch.setenv("YOLOCL_DEVICE", "fpga")

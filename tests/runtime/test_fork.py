@@ -48,7 +48,7 @@ assert len(model.detect(picture())) == count and len(list(stream)) == 8
 """
     lines = run_python(PRELUDE + code, *write_model(tmp_path)).splitlines()
     assert len(lines) == 3
-    assert all("forked" in line and "spawn" in line for line in lines)
+    assert all("forked" in line and "spawn" in line for line in lines), lines
 
 
 def test_a_child_can_drop_a_model_whose_work_is_under_way(tmp_path):

@@ -5,6 +5,7 @@ A `ThreadPoolExecutor` would spend as long under Python's lock on each item as a
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -12,6 +13,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from yolocl.errors import YoloclError
 from yolocl.util.resources import Worker
 
 Item = TypeVar("Item")
@@ -39,7 +41,7 @@ class OrderedMap(Generic[Mapped]):
     """
 
     def __init__(self, work: Callable[[Item], Mapped], items: Iterable[Item], threads: int, ahead: int) -> None:
-        self.ahead = ahead
+        self.ahead, self._process = ahead, os.getpid()
         self._waiting: SimpleQueue[_Task | None] = SimpleQueue()  # for a worker. None ends each queue
         self._in_order: SimpleQueue[_Task | None] = SimpleQueue()
         self._permits: SimpleQueue[None] = SimpleQueue()
@@ -53,6 +55,8 @@ class OrderedMap(Generic[Mapped]):
         return self
 
     def __next__(self) -> Mapped:
+        if os.getpid() != self._process:
+            raise YoloclError("A forked process cannot go on with its parent's stream. Use multiprocessing's 'spawn'.")
         if (task := self._await(block=True)) is None:
             raise StopIteration
         self._head = None
