@@ -51,12 +51,22 @@ assert len(model.detect(picture())) == count and len(list(stream)) == 8
     assert all("forked" in line and "spawn" in line for line in lines), lines
 
 
+def test_a_child_cannot_go_on_with_a_stream_that_has_threads(tmp_path):
+    code = """
+stream = load().detect_stream([picture()] * 40)
+next(stream)
+in_child(lambda: next(stream))
+assert len(list(stream)) == 39
+"""
+    assert "cannot go on with its parent's stream" in run_python(PRELUDE + code, *write_model(tmp_path))
+
+
 def test_a_child_can_drop_a_model_whose_work_is_under_way(tmp_path):
     code = """
 import pyopencl as cl
 
 model = load()
-stream = model.detect_stream([picture()] * 9)
+stream = model.detect_stream(iter([picture()] * 9))  # read in this thread, one batch ahead
 next(stream)
 queue = model._runner.engine().queue
 gate = cl.UserEvent(queue.context)

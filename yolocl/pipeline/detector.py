@@ -22,7 +22,7 @@ from yolocl.results.boxes import to_detections
 from yolocl.results.detections import Detections
 from yolocl.util.resources import usable_cores
 
-_LONG_LIST = 8  # batches, from which on threads repay their start
+_LONG_LIST_BATCHES, _LONG_LIST_IMAGES = 8, 32  # from which on threads repay their start
 _CORES_TO_FILL_A_BUS = 8
 
 
@@ -64,7 +64,7 @@ class Detector:
             return (self.detect([image])[0] for image in images)
         if not isinstance(images, list | tuple | np.ndarray):
             return self._in_turn(self.runner, images, lasting=False)
-        if len(images) < _LONG_LIST * self.runner.batch:
+        if len(images) < max(_LONG_LIST_BATCHES * self.runner.batch, _LONG_LIST_IMAGES):
             return self._in_turn(self.runner, images, lasting=True)
         return self._in_threads(list(images))
 
