@@ -58,7 +58,7 @@ def test_int8_keeps_the_confident_boxes(bundles, tmp_path):
     weights, calibration = yolov4_tiny_weights(), tmp_path / "ranges.json"
     model = ["--model", "yolov4-tiny", "--weights", str(weights)]
     others = [str(REPOSITORY / "samples" / name) for name in ("astronaut.jpg", "coffee.jpg")]
-    assert main(["quantize", *others, *model, "--out", str(calibration)]) == 0
+    assert main(["quantize", *others, *model, "--device", "reference", "--out", str(calibration)]) == 0
     int8 = {"precision": "int8", "calibration": calibration}
     exact = yolocl.load("yolov4-tiny", weights, device="reference")
     reference = yolocl.load("yolov4-tiny", weights, device="reference", **int8)
