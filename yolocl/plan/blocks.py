@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from yolocl.graph.layers import Window
 from yolocl.plan.planner import Plan
-from yolocl.plan.stages import Add, Conv, Copy, Depthwise, Multiply, Reduce, Stage, Tensor
+from yolocl.plan.stages import Add, Conv, Copy, Depthwise, Multiply, Reduce, Stage
 
 LONGEST_BLOCK = 5  # stages
 
@@ -46,8 +45,7 @@ def stages_of(block: Block) -> list[Stage]:
 class BlockFinder:
     def __init__(self, plan: Plan, vector: int) -> None:
         self._vector = vector
-        reads = [*plan.outputs.values(), *(tensor for stage in plan.stages for tensor in stage.reads)]
-        self._reads = Counter(tensor.root for tensor in reads)
+        self._private = plan.private_tensors()
 
     def at_start(self, stages: Sequence[Stage]) -> Block | None:
         """The block that these stages begin with."""
@@ -64,7 +62,7 @@ class BlockFinder:
                     return block._replace(depthwise=depthwise)
             case [Reduce() as pool, Conv() as hidden, Conv() as gate, Multiply() as scale, *_]:
                 connected = all(_is_pointwise(conv) and not conv.residual for conv in (hidden, gate))
-                chained = self._feeds(pool, hidden) and self._feeds(hidden, gate) and self._is_private(scale.other)
+                chained = self._feeds(pool, hidden) and self._feeds(hidden, gate) and scale.other in self._private
                 scales = scale.other is gate.output and scale.source is pool.source and gate.shape == pool.output.shape
                 if _is_global_mean(pool) and connected and chained and scales:
                     return SqueezeExcitation(None, pool, hidden, gate, scale)
@@ -77,10 +75,7 @@ class BlockFinder:
 
     def _feeds(self, writer: Stage, reader: Conv | Depthwise | Copy) -> bool:
         """Whether the one's only result is the other's source, and of use to nothing else."""
-        return writer.writes == [reader.source] and self._is_private(reader.source)
-
-    def _is_private(self, tensor: Tensor) -> bool:
-        return self._reads[tensor.root] == 1
+        return writer.writes == [reader.source] and reader.source in self._private
 
 
 def _is_pointwise(conv: Conv) -> bool:

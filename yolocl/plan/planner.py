@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,12 @@ class Plan:
     outputs: dict[int, Tensor]  # by layer
     layers: dict[Tensor, int]  # the first layer whose output each tensor is, for those that are one
     image_stride: int
+
+    def private_tensors(self) -> set[Tensor]:
+        """Those that one stage reads and nothing else needs, so that a fused kernel may leave them unwritten."""
+        reads = [tensor for stage in self.stages for tensor in stage.reads]
+        readers = Counter(tensor.root for tensor in [*self.outputs.values(), *reads])
+        return {tensor for tensor in reads if readers[tensor.root] == 1}
 
 
 def make_plan(network: Network, weights: Weights, wanted: Sequence[int], target: Target) -> Plan:

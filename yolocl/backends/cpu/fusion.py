@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from yolocl.backends.cpu.direct import is_pointwise
 from yolocl.plan.planner import Plan
-from yolocl.plan.stages import Conv, Depthwise, Stage, Tensor
+from yolocl.plan.stages import Conv, Depthwise, Stage
 
 
 class DepthwiseFuser:
     def __init__(self, plan: Plan) -> None:
-        reads = [*plan.outputs.values(), *(tensor for stage in plan.stages for tensor in stage.reads)]
-        self._reads = Counter(tensor.root for tensor in reads)
+        self._private = plan.private_tensors()
 
     def count(self, stages: Sequence[Stage]) -> int:
         """How many of the first stages run as one. The tensors between them are then never written."""
@@ -26,13 +24,10 @@ class DepthwiseFuser:
 
     def _expands(self, conv: Conv, depthwise: Depthwise) -> bool:
         only_output = conv.output is depthwise.source and len(conv.writes) == 1
-        return _is_plain(conv) and only_output and conv.residual is None and self._is_private(depthwise.source)
+        return _is_plain(conv) and only_output and conv.residual is None and depthwise.source in self._private
 
     def _projects(self, conv: Conv, depthwise: Depthwise) -> bool:
-        return _is_plain(conv) and conv.source is depthwise.output and not conv.pooled and self._is_private(conv.source)
-
-    def _is_private(self, tensor: Tensor) -> bool:
-        return self._reads[tensor.root] == 1
+        return _is_plain(conv) and conv.source is depthwise.output and not conv.pooled and conv.source in self._private
 
 
 def _is_plain(conv: Conv) -> bool:
