@@ -1,4 +1,4 @@
-// Direct convolution. An item is a band of the output's lines by a part of one group's filters.
+// Direct convolution, in the items of bands.cl.
 //
 // Each row of the GEMM is one output pixel's window. `input_mode` says where those rows come from:
 //
@@ -13,10 +13,10 @@ typedef struct {
     Epilogue epilogue;
     Tensor source;
     Window window;
+    Split split;
     int input_mode;
     int channels;  // of one tap
     int depth;     // of the GEMM
-    int groups, group_vectors, part_vectors, bands;
     int run;  // of pixels that are read in place, or 0 for the whole band
     int weights, half_weights, bias;
     int im2col_at;  // where the copied rows go in scratch memory, after the patch
@@ -78,20 +78,8 @@ INLINE void gemm_in_runs(Gemm gemm, int run) {
 
 NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, uint item) {
     global const Epilogue *epilogue = &d->epilogue;
-    uint parts = (d->group_vectors + d->part_vectors - 1) / d->part_vectors;
-    uint band = item % d->bands;
-    uint part = item / d->bands % parts;
-    uint group = item / d->bands / parts % d->groups;
-    int side = epilogue->pooled.span ? 2 : 1;
-    int top = side * part_start(epilogue->height / side, band, d->bands);
-    OutputPatch patch = {
-        .image = item / d->bands / parts / d->groups,
-        .top = top,
-        .height = side * part_start(epilogue->height / side, band + 1, d->bands) - top,
-        .width = epilogue->width,
-        .first = group * d->group_vectors + part * d->part_vectors,
-        .vectors = imin(d->part_vectors, d->group_vectors - part * d->part_vectors),
-    };
+    OutputPatch patch;
+    int group = locate_band(epilogue, &d->split, item, &patch);
     patch = epilogue->output.span ? patch_in(memory, epilogue->output, patch) : patch_in_scratch(memory->own, patch);
     global float *rows = memory->own + d->im2col_at;
     Gemm gemm = {
@@ -112,7 +100,7 @@ NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, 
         gemm.rows = patch.width;
         gemm.x_pitch = d->window.stride_x * d->window.height * d->channels;
         ROLLED(y, patch.height) {
-            copy_strip(memory, d, patch.image, top + y, rows);
+            copy_strip(memory, d, patch.image, patch.top + y, rows);
             gemm.to = patch_at(patch, y, 0);
             run_gemm(&gemm);
         }
@@ -120,7 +108,7 @@ NOINLINE void convolve_direct(const Memory *memory, global const DirectArgs *d, 
         im2col(memory, d, patch, group, rows);
         run_gemm(&gemm);
     } else {
-        gemm.x = memory->arena + pixel_at(d->source, patch.image, top, 0) + group * d->channels;
+        gemm.x = memory->arena + pixel_at(d->source, patch.image, patch.top, 0) + group * d->channels;
         gemm.x_pitch = d->source.pitch;
         gemm_in_runs(gemm, d->run);
     }

@@ -24,6 +24,12 @@ typedef struct {
     int images;
 } Memory;
 
+// The last four are only in int8's program.
+enum {
+    DIRECT, WINOGRAD_BLOCKS, WINOGRAD_INPUT, WINOGRAD_GEMM, WINOGRAD_OUTPUT, DEPTHWISE, POOL,
+    QUANTIZE, DEQUANTIZE, COPY, GATHER
+};
+
 typedef struct {
     int kind, args;
     int items;  // for each image, except that WINOGRAD_GEMM covers the batch at once

@@ -8,6 +8,7 @@
 #include "cpu/gemm.cl"
 #include "cpu/activations.cl"
 #include "cpu/epilogue.cl"
+#include "cpu/bands.cl"
 #include "cpu/direct.cl"
 #include "cpu/winograd_schedules.cl"
 #include "cpu/winograd_variants.cl"
@@ -15,25 +16,11 @@
 #include "cpu/depthwise.cl"
 #include "cpu/pool.cl"
 
-enum { DIRECT, WINOGRAD_BLOCKS, WINOGRAD_INPUT, WINOGRAD_GEMM, WINOGRAD_OUTPUT, DEPTHWISE, POOL };
-
 INLINE void run_item(const Memory *memory, Task task, int item) {
     global const void *args = memory->data + task.args;
     switch (task.kind) {
         case DIRECT:
             convolve_direct(memory, args, item);
-            break;
-        case WINOGRAD_BLOCKS:
-            convolve_block(memory, args, item);
-            break;
-        case WINOGRAD_INPUT:
-            read_shared_tile(memory, args, item);
-            break;
-        case WINOGRAD_GEMM:
-            gemm_shared(memory, args, item);
-            break;
-        case WINOGRAD_OUTPUT:
-            write_shared_tile(memory, args, item);
             break;
         case DEPTHWISE:
             convolve_depthwise(memory, args, item);
@@ -41,6 +28,8 @@ INLINE void run_item(const Memory *memory, Task task, int item) {
         case POOL:
             pool_line(memory, args, item);
             break;
+        default:
+            run_winograd_item(memory, task.kind, args, item);
     }
 }
 

@@ -87,3 +87,10 @@ INLINE void gemm_shared(const Memory *memory, global const WinogradArgs *w, uint
 INLINE void write_shared_tile(const Memory *memory, global const WinogradArgs *w, uint item) {
     write_tile(memory, w, item / w->tiles, item % w->tiles, item, memory->shared, 0, w->vectors);
 }
+
+INLINE void run_winograd_item(const Memory *memory, int kind, global const WinogradArgs *w, uint item) {
+    if (kind == WINOGRAD_BLOCKS) convolve_block(memory, w, item);
+    else if (kind == WINOGRAD_INPUT) read_shared_tile(memory, w, item);
+    else if (kind == WINOGRAD_GEMM) gemm_shared(memory, w, item);
+    else write_shared_tile(memory, w, item);
+}

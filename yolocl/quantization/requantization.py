@@ -24,12 +24,17 @@ def check_sums(filters: Int8Filters, layer: int) -> None:
 
 
 def exact_in_float(filters: Int8Filters) -> bool:
-    """Whether one fused multiply-add rescales exactly: every tie, and every total that float32 rounds, saturates."""
+    """Whether one fused multiply-add rescales exactly: every tie, and every total that float32 rounds, saturates.
+
+    The result must also stay above -2^23, where a float that has been rounded by adding to it keeps its sign.
+    """
     gains = np.stack([filters.gain, filters.negative_gain]).astype(np.int64)
     lowest_bits = np.maximum(gains & -gains, 1)
     tied = (gains // lowest_bits <= 2 * INT8_MAX) & (lowest_bits >> filters.shift == 0)
-    large = largest_sums(filters) + np.abs(filters.bias) > _EXACT_IN_FLOAT
-    rounded = large & (gains * _EXACT_IN_FLOAT >> filters.shift <= INT8_MAX)
+    totals = largest_sums(filters) + np.abs(filters.bias)
+    if (totals * gains[1] >> filters.shift).max() >= _EXACT_IN_FLOAT // 2:
+        return False
+    rounded = (totals > _EXACT_IN_FLOAT) & (gains * _EXACT_IN_FLOAT >> filters.shift <= INT8_MAX)
     return not ((tied | rounded) & (gains > 0)).any()
 
 

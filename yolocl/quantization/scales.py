@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,10 @@ class Quantization:
         kernel, bias = filters_of(layer, sums, self._weights)
         version, input_scales = self.calibration.version, self._along_kernel(layer, sums, self._scales)
         kernel = kernel * input_scales
-        unit = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / INT8_MAX, np.abs(bias) / _MAX_BIAS[version])
+        largest = np.abs(kernel).max(axis=(1, 2, 3))
+        if version > 1 and isinstance(layer, layers.Convolution) and sums.window.taps == 1:
+            largest = np.maximum(largest, pair_sums(kernel))  # which lets AVX multiply bytes without saturating
+        unit = np.maximum(largest / INT8_MAX, np.abs(bias) / _MAX_BIAS[version])
         unit = np.maximum(unit, np.finfo(np.float32).tiny)  # what one step of a filter's sum stands for
         ratio = unit.astype(np.float64) / self._scales[sums_name(layer.index, sums)]
         shift = np.clip(_GAIN_BITS - np.frexp(ratio)[1], 0, _MAX_SHIFT)
@@ -151,6 +154,12 @@ class Quantization:
             names = [map_name(index) for index in group]
             largest = max(self._scales[name].max() for name in names)
             self._scales |= {name: np.full_like(self._scales[name], largest) for name in names}
+
+
+def pair_sums(kernel: NDArray[Any]) -> Floats:
+    """For each filter, the largest magnitude that the weights of an even channel and the next add up to."""
+    sums = np.add(kernel[:, :-1:2], kernel[:, 1::2], dtype=np.float32)
+    return np.asarray(np.abs(sums).max(axis=(1, 2, 3), initial=0))
 
 
 def _rounded_in_balance(kernel: Floats) -> Floats:

@@ -29,8 +29,3 @@ INLINE global const int *ints_at(const Memory *memory, long place) { return (glo
 
 // Adding it to a float from -2^22 to 2^22 rounds that to the nearest integer, which is then in the lowest bits.
 #define ROUNDER 12582912.0f
-
-// From such a sum to the integer, saturated.
-INLINE ivec saturated(vec rounded) {
-    return as_ivec(vmin(ROUNDER + 127.0f, vmax(ROUNDER - 127.0f, rounded))) - as_int(ROUNDER);
-}

@@ -2,7 +2,8 @@
 // outputs. requantize() leaves a patch of bytes, and run_epilogue() does the rest while that is in the cache.
 //
 // The rule is (total * gain) >> shift, rounded half up. One fused multiply-add in float32 gives the same integer unless
-// it can meet a tie or a total past 2^24. The host knows that from the weights, and then asks for 64-bit products.
+// it can meet a tie, a total past 2^24 or a result below -2^23. The host knows that from the weights, and then asks for
+// 64-bit products.
 
 typedef struct {
     int place;  // of a VectorGains for each vector of filters
@@ -55,33 +56,53 @@ NOINLINE ivec rescale_wide(ivec total, global const VectorGains *g) {
     return to_ivec(clamp((product + ((JOIN(long, VEC))1 << shift >> 1)) >> shift, -127L, 127L));
 }
 
-// The negative gain is no larger than the other, so the larger product is the right one.
+// Not yet saturated. The negative gain is no larger than the other, so the larger product is the right one.
 INLINE ivec rescale(ivec total, vec gain, vec negative_gain) {
     vec x = to_vec(total);
-    return saturated(vmax(fma(x, gain, (vec)ROUNDER), fma(x, negative_gain, (vec)ROUNDER)));
+    return as_ivec(vmax(fma(x, gain, (vec)ROUNDER), fma(x, negative_gain, (vec)ROUNDER))) - as_int(ROUNDER);
 }
 
 INLINE global const VectorGains *gains_of(const Memory *memory, Requantization r, int vector) {
     return (global const VectorGains *)(memory->data + r.place) + vector;
 }
 
+// Runs `call` on a patch's vectors from `n` on, with `count` of them as a constant: four make a register of bytes.
+#define IN_FOURS(vectors, call) \
+    _Pragma("unroll") for (int count = 4, n = 0; count; count /= 2) \
+        _Pragma("unroll 1") for (; n + count <= (vectors); n += count) call
+#define EACH_OF_FOUR(i) UNROLLED_UP_TO(4, i, count)
+
+INLINE void requantize_vectors(const int count, int n, global const VectorGains *restrict gains, OutputPatch p,
+                               global const ivec *sums, long line) {
+    ROLLED(y, p.height) {
+        global const ivec *from = sums + y * line * p.vectors + n;
+        global char *to = patch_at(p, y, 0) + n * VEC;
+        global char *end = to + p.width * p.pitch;
+        _Pragma("unroll 1") do {
+            ivec v[4];
+            EACH_OF_FOUR(i) {
+                global const VectorGains *g = gains + n + i;
+                v[i] = rescale(wrapping_add(from[i], g->bias), as_vec(g->gain), as_vec(g->negative_gain));
+            }
+            store_saturated(to, v, count);
+            from += p.vectors;
+            to += p.pitch;
+        } while (to != end);
+    }
+}
+
 // `sums` is [line][pixel][the patch's vectors], with `line` pixels from one line to the next.
 NOINLINE void requantize(const Memory *memory, Requantization r, const OutputPatch *patch, global const ivec *sums,
                          long line) {
     OutputPatch p = *patch;
-    ROLLED(n, p.vectors) {
-        global const VectorGains *g = gains_of(memory, r, p.first + n);
-        VectorGains own = *g;
-        ROLLED(y, p.height) {
-            global const ivec *from = sums + y * line * p.vectors + n;
-            global char *to = patch_at(p, y, 0) + n * VEC;
-            global char *end = to + p.width * p.pitch;
-            if (r.wide)
-                _Pragma("unroll 1") for (; to != end; to += p.pitch, from += p.vectors)
-                    BYTES(to) = to_bvec(rescale_wide(wrapping_add(*from, g->bias), g));
-            _Pragma("unroll 1") for (; to != end; to += p.pitch, from += p.vectors)
-                BYTES(to) = to_bvec(rescale(wrapping_add(*from, own.bias), as_vec(own.gain), as_vec(own.negative_gain)));
+    global const VectorGains *gains = gains_of(memory, r, p.first);
+    if (r.wide) {
+        ROLLED(y, p.height) ROLLED(x, p.width) ROLLED(n, p.vectors) {
+            ivec total = wrapping_add(sums[(y * line + x) * p.vectors + n], gains[n].bias);
+            BYTES(patch_at(p, y, x) + n * VEC) = to_bvec(rescale_wide(total, gains + n));
         }
+    } else {
+        IN_FOURS(p.vectors, requantize_vectors(count, n, gains, p, sums, line));
     }
 }
 
@@ -100,18 +121,34 @@ INLINE void look_up(const Memory *memory, global const Epilogue *epilogue, Outpu
     }
 }
 
+INLINE ivec weighed(global const char *own, global const char *other, global const VectorGains *g) {
+    return dot2(0, (to_ivec(BYTES(own)) & 0xFFFF) | to_ivec(BYTES(other)) << 16, g->bias);
+}
+
+INLINE void add_vectors(const int count, int n, global const VectorGains *restrict gains, OutputPatch p,
+                        OutputPatch other) {
+    ROLLED(y, p.height) ROLLED(x, p.width) {
+        global char *to = patch_at(p, y, x) + n * VEC;
+        global const char *from = patch_at(other, y, x) + n * VEC;
+        ivec v[4];
+        EACH_OF_FOUR(i) {
+            global const VectorGains *g = gains + n + i;
+            v[i] = rescale(weighed(to + i * VEC, from + i * VEC, g), as_vec(g->gain), as_vec(g->negative_gain));
+        }
+        store_saturated(to, v, count);
+    }
+}
+
 INLINE void add_residual(const Memory *memory, global const Epilogue *epilogue, OutputPatch p) {
     OutputPatch other = patch_in(memory, epilogue->residual, p);
-    bool wide = epilogue->shortcut.wide;
     global const VectorGains *gains = gains_of(memory, epilogue->shortcut, p.first);
-    ROLLED(y, p.height) ROLLED(x, p.width) {
-        global bvec *to = (global bvec *)patch_at(p, y, x);
-        global const bvec *from = (global const bvec *)patch_at(other, y, x);
-        _Pragma("unroll 1") for (long n = 0; n < p.vectors; n++) {
-            global const VectorGains *g = gains + n;
-            ivec total = dot2(0, (to_ivec(to[n]) & 0xFFFF) | to_ivec(from[n]) << 16, g->bias);
-            to[n] = to_bvec(wide ? rescale_wide(total, g) : rescale(total, as_vec(g->gain), as_vec(g->negative_gain)));
+    if (epilogue->shortcut.wide) {
+        ROLLED(y, p.height) ROLLED(x, p.width) ROLLED(n, p.vectors) {
+            global char *to = patch_at(p, y, x) + n * VEC;
+            BYTES(to) = to_bvec(rescale_wide(weighed(to, patch_at(other, y, x) + n * VEC, gains + n), gains + n));
         }
+    } else {
+        IN_FOURS(p.vectors, add_vectors(count, n, gains, p, other));
     }
 }
 

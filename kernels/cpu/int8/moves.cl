@@ -8,9 +8,9 @@ typedef struct {
 
 typedef vec unaligned_vec __attribute__((aligned(4)));
 
-INLINE bvec quantized(vec x, vec scale) {
-    vec steps = x / scale;
-    return to_bvec(saturated((steps == steps ? steps : 0.0f) + ROUNDER));
+INLINE ivec quantized(global const float *from, vec scale) {
+    vec steps = *(global const unaligned_vec *)from / scale;
+    return as_ivec(vmin(127.0f, vmax(-127.0f, steps == steps ? steps : 0.0f)) + ROUNDER) - as_int(ROUNDER);
 }
 
 // The scales of an image of up to four channels are repeated to fill a vector, which then holds several pixels.
@@ -22,10 +22,13 @@ NOINLINE void quantize_line(const Memory *memory, global const MoveArgs *a, uint
     global const float *scales = memory->data + a->table;
     long x = 0;
     if (in.pitch == 4 && out.pitch == 4)
-        _Pragma("unroll 1") for (; x + VEC / 4 <= in.width; x += VEC / 4)
-            BYTES(to + 4 * x) = quantized(*(global const unaligned_vec *)(from + 4 * x), load(scales));
+        _Pragma("unroll 1") for (; x + VEC <= in.width; x += VEC) {
+            ivec v[4];
+            UNROLLED(i, 4) v[i] = quantized(from + 4 * x + i * VEC, load(scales));
+            store_saturated(to + 4 * x, v, 4);
+        }
     _Pragma("unroll 1") for (; x < in.width; x++) EACH_VECTOR(c, (out.span + VEC - 1) / VEC) {
-        bvec values = quantized(*(global const unaligned_vec *)(from + x * in.pitch + c), load(scales + c));
+        bvec values = to_bvec(quantized(from + x * in.pitch + c, load(scales + c)));
         if (out.span >= VEC) BYTES(to + x * out.pitch + c) = values;
         else *(global char4 *)(to + x * out.pitch) = values.s0123;
     }

@@ -4,7 +4,8 @@
 // VEC            32-bit lanes in a register
 // PANEL          vectors of filters that are summed at once
 // PACK           values in a word of direct convolution's operands: 4 bytes, or 2 shorts
-// OFFSET         128 if those bytes are unsigned on the input's side, and otherwise 0
+// PAIRS          1 if, with shorts, a layer whose weights allow it may still have bytes: see dot4()
+// OFFSET         128 if bytes are unsigned on the input's side, and otherwise 0
 // TILES          1 for AMX
 // WINOGRAD       1 to include Winograd convolution
 // INSTRUCTIONS   see instructions.cl
@@ -17,16 +18,14 @@
 #include "cpu/int8/gemm.cl"
 #include "cpu/int8/tiles.cl"
 #include "cpu/int8/epilogue.cl"
+#include "cpu/bands.cl"
 #include "cpu/int8/direct.cl"
+#include "cpu/int8/depthwise.cl"
 #include "cpu/int8/moves.cl"
 #if WINOGRAD
 #include "cpu/winograd_schedules.cl"
 #include "cpu/int8/winograd.cl"
 #endif
-
-enum {
-    DIRECT, WINOGRAD_BLOCKS, WINOGRAD_INPUT, WINOGRAD_GEMM, WINOGRAD_OUTPUT, QUANTIZE, DEQUANTIZE, POOL, COPY, GATHER
-};
 
 INLINE void run_item(const Memory *memory, Task task, int item) {
     global const void *args = memory->data + task.args;
@@ -34,20 +33,9 @@ INLINE void run_item(const Memory *memory, Task task, int item) {
         case DIRECT:
             convolve_direct(memory, args, item);
             break;
-#if WINOGRAD
-        case WINOGRAD_BLOCKS:
-            convolve_block(memory, args, item);
+        case DEPTHWISE:
+            convolve_depthwise(memory, args, item);
             break;
-        case WINOGRAD_INPUT:
-            read_shared_tile(memory, args, item);
-            break;
-        case WINOGRAD_GEMM:
-            gemm_shared(memory, args, item);
-            break;
-        case WINOGRAD_OUTPUT:
-            write_shared_tile(memory, args, item);
-            break;
-#endif
         case QUANTIZE:
             quantize_line(memory, args, item);
             break;
@@ -63,6 +51,10 @@ INLINE void run_item(const Memory *memory, Task task, int item) {
         case GATHER:
             gather_line(memory, args, item);
             break;
+#if WINOGRAD
+        default:
+            run_winograd_item(memory, task.kind, args, item);
+#endif
     }
 }
 

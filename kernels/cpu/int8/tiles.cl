@@ -10,6 +10,8 @@
 #define TILE_ZERO(t) __asm__ volatile("tilezero %tmm" #t)
 #define TILE_LOAD(t, from, pitch) \
     __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #t ::"r"(from), "r"((long)(pitch)) : "memory")
+#define TILE_STREAM(t, from, pitch) \
+    __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm" #t ::"r"(from), "r"((long)(pitch)) : "memory")
 #define TILE_STORE(t, to, pitch) \
     __asm__ volatile("tilestored %%tmm" #t ", (%0,%1,1)" ::"r"(to), "r"((long)(pitch)) : "memory")
 #define TILE_DOT(sum, x, w) __asm__ volatile("tdpbssd %tmm" #w ", %tmm" #x ", %tmm" #sum)
@@ -24,6 +26,7 @@ INLINE void close_tiles(void) { __asm__ volatile("tilerelease"); }
 #define TILE_ZERO(t) ROLLED(i, 16) tiles[t][i] = 0
 #define TILE_LOAD(t, from, pitch) \
     ROLLED(i, 16) tiles[t][i] = *(global const unaligned_line *)((global const char *)(from) + i * (pitch))
+#define TILE_STREAM TILE_LOAD
 #define TILE_STORE(t, to, pitch) ROLLED(i, 16) *(global ivec *)((global char *)(to) + i * (pitch)) = tiles[t][i]
 #define TILE_DOT(sum, x, w) multiply_tiles(tiles[sum], tiles[x], tiles[w])
 
@@ -36,8 +39,13 @@ INLINE void close_tiles(void) {}
 #endif
 
 #define TILE_PREFETCHES 16  // lines, at most, in one step of the depth
+#define TILE_CACHED 512     // vectors of weights that the L1 cache can keep. More are streamed, to spare the rows
 
-INLINE void tile_block(const Gemm *g, Prefetcher *next, const bool tall, const bool wide) {
+#define LOAD_WEIGHTS(t, from) \
+    if (streamed) TILE_STREAM(t, from, w_pitch); \
+    else TILE_LOAD(t, from, w_pitch)
+
+INLINE void tile_block(const Gemm *g, Prefetcher *next, bool streamed, const bool tall, const bool wide) {
     DECLARE_TILES;
     long x_pitch = g->x_pitch;
     long w_pitch = wide ? 2 * LINE : LINE;
@@ -50,34 +58,43 @@ INLINE void tile_block(const Gemm *g, Prefetcher *next, const bool tall, const b
         global const char *x = g->x + g->offsets[segment];
         _Pragma("unroll 1") for (int k = 0; k < g->depth; k += 16, x += LINE, w += 16 * w_pitch) {
             TILE_LOAD(4, x, x_pitch);
-            TILE_LOAD(6, w, w_pitch);
+            LOAD_WEIGHTS(6, w);
             TILE_DOT(0, 4, 6);
-            if (wide) TILE_LOAD(7, w + LINE, w_pitch);
-            if (wide) TILE_DOT(1, 4, 7);
+            if (wide) {
+                LOAD_WEIGHTS(7, w + LINE);
+                TILE_DOT(1, 4, 7);
+            }
             if (tall) TILE_LOAD(5, x + 16 * x_pitch, x_pitch);
             if (tall) TILE_DOT(2, 5, 6);
             if (tall && wide) TILE_DOT(3, 5, 7);
             _Pragma("unroll 1") for (long i = 0; i < next->step; i++, next->at += LINE) PREFETCH(next->at);
         }
     }
-    TILE_STORE(0, g->to, g->to_pitch * LINE);
-    if (wide) TILE_STORE(1, g->to + 1, g->to_pitch * LINE);
-    if (tall) TILE_STORE(2, g->to + 16 * g->to_pitch, g->to_pitch * LINE);
-    if (tall && wide) TILE_STORE(3, g->to + 16 * g->to_pitch + 1, g->to_pitch * LINE);
+    TILE_STORE(0, g->to, g->to_pitch);
+    if (wide) TILE_STORE(1, g->to + 1, g->to_pitch);
+    if (tall) TILE_STORE(2, sums_of(g, 16), g->to_pitch);
+    if (tall && wide) TILE_STORE(3, sums_of(g, 16) + 1, g->to_pitch);
 }
 
-INLINE void tile_panel(Gemm g, const bool wide) {
-    uint blocks = (g.rows + 31) / 32;
-    Prefetcher next = {(global const char *)(g.weights + (long)g.segments * g.depth * (wide ? 2 : 1))};
-    next.step = g.repeats ? 0 : imin((32 + blocks - 1) / blocks, TILE_PREFETCHES);
-    for (; g.rows > 16; g.rows -= 32, g.x += 32 * g.x_pitch, g.to += 32 * g.to_pitch) tile_block(&g, &next, true, wide);
-    if (g.rows > 0) tile_block(&g, &next, false, wide);
+INLINE void tile_panel(Gemm g, Prefetcher *next, bool streamed, const bool wide) {
+    for (; g.rows > 16; g.rows -= 32, g.x += 32 * g.x_pitch, g.to = sums_of(&g, 32))
+        tile_block(&g, next, streamed, true, wide);
+    if (g.rows > 0) tile_block(&g, next, streamed, false, wide);
 }
 
+// The blocks of all rows share the work of prefetching as many weights as these, which come next.
 NOINLINE void gemm_tiles(const Gemm *gemm) {
     Gemm g = *gemm;
-    for (; g.vectors >= 2; g.vectors -= 2, g.to += 2, g.weights += 2L * g.segments * g.depth) tile_panel(g, true);
-    if (g.vectors) tile_panel(g, false);
+    long weights = (long)g.segments * g.depth * g.vectors;
+    uint blocks = (g.all_rows + 31) / 32;
+    int step = imin((32 + blocks - 1) / blocks, TILE_PREFETCHES);
+    long fetched = g.first_row / 32 * step * weights / 32;
+    Prefetcher next = {(global const char *)(g.weights + weights + fetched)};
+    next.step = g.followed && fetched < weights ? step : 0;
+    bool streamed = weights > TILE_CACHED;
+    for (; g.vectors >= 2; g.vectors -= 2, g.to += 2, g.weights += 2L * g.segments * g.depth)
+        tile_panel(g, &next, streamed, true);
+    if (g.vectors) tile_panel(g, &next, streamed, false);
 }
 
 #endif

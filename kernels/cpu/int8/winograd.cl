@@ -1,6 +1,6 @@
 // The three steps of Winograd convolution in integers, for the variants F3, F4 and F4_STRIDED. Nothing is rounded.
 //
-// Transformed inputs fit in shorts. So do the transformed weights, once multiplied by 576 (F4) or 36 to make them whole.
+// Transformed inputs fit in shorts. So do the transformed weights, multiplied by 576 (F4) or 36 to make them whole.
 // The sums may wrap: modulo 2^32, the output transform still gives 576 or 36 times the direct sum. Multiplying by the
 // inverse of 9 leaves 64 or 4 times it, and the host only chooses a variant if that cannot overflow.
 
@@ -155,7 +155,7 @@ INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int i
         .weights = (global const ivec *)(memory->data + w->weights) + weights * w->depth,
         .offsets = ints_at(memory, w->zeros),
         .x_pitch = 4 * w->input_pitch,
-        .to_pitch = w->product_pitch / VEC,
+        .to_pitch = 4 * w->product_pitch,
         .rows = plane.rows * repeats,
         .segments = 1,
         .depth = w->depth,

@@ -24,6 +24,7 @@ from yolocl.backends.cpu.int8.selection import candidates
 from yolocl.backends.cpu.winograd_variants import VARIANTS
 from yolocl.errors import ModelError
 from yolocl.graph.network import Parameters
+from yolocl.quantization.roles import sums_of
 from yolocl.quantization.scales import Calibration, Quantization
 from yolocl.runtime.context import context_for
 from yolocl.tools.verify import verify_int8
@@ -57,6 +58,8 @@ def backend(request):
         (conv(17, 3, "leaky", "dilation=2") + conv(9, 5, "linear", "stride=3"), 21, 11),
         (conv(96, 3, "leaky", "groups=2") + conv(12, 1, "leaky", "groups=3"), 32, 5),
         (conv(70, 5, "mish", "groups=70 stride=2") + POOL, 70, 12),
+        (conv(40, 3, "leaky", "groups=40") + conv(40, 3, "linear", "groups=40 dilation=2"), 40, 9),
+        (conv(100, 1), 1100, 3),
         ("[connected] output=33 activation=logistic", 20, 3),
     ],
 )
@@ -102,6 +105,22 @@ def test_the_largest_values_never_saturate_a_sum(channels, signs, backend, tmp_p
     for choice in [(DIRECT, 1, backend.machine.vectors(16))] + [(2, 0, 1)] * backend.instructions.winograd:
         backend.choose = lambda stage, batch, choice=choice: choice
         check(backend, *extreme(tmp_path, channels, 3, signs))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_no_pair_of_bytes_saturates(version, backend, tmp_path):
+    """The second version halves these weights, so that AVX can take bytes. The first leaves it to take shorts."""
+    network, weights, x, rules = extreme(tmp_path, 64, 1, [1] * 6)
+    rules = Quantization(network, weights, replace(rules.calibration, version=version))
+    kernel = rules.filters(network.layers[0], sums_of(network, network.layers[0])).kernel
+    assert abs(kernel[:, 0] + kernel[:, 1].astype(int)).max() == {1: 254, 2: 128}[version]
+    check(backend, network, weights, x, rules)
+
+
+def test_a_result_far_below_its_range_saturates(backend, tmp_path):
+    network, weights, x, rules = extreme(tmp_path, 64, 1, [1] * 6)
+    ranges = {**rules.calibration.ranges, "0": np.geomspace(1e-4, 1e-3, 16, dtype=np.float32)}
+    check(backend, network, weights, x, Quantization(network, weights, Calibration(ranges, 2)))
 
 
 def test_a_sum_that_could_overflow_is_refused(tmp_path):

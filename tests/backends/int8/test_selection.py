@@ -43,7 +43,7 @@ def test_a_user_calibrates_runs_and_verifies(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("features", "vector", "names"),
     [
-        ("avx2 avx512bw avx512_vnni avx_vnni amx_int8", 16, "amx avx512-vnni avx-vnni avx512 avx2 plain"),
+        ("avx2 avx512bw avx512_vnni avx_vnni avx512vbmi amx_int8", 16, "amx avx512-vnni avx-vnni avx512 avx2 plain"),
         ("avx2 avx512bw avx512_vnni", 8, "avx2 plain"),  # the driver does not compile for AVX-512
         ("avx2 avx_vnni", 8, "avx-vnni avx2 plain"),
         ("asimd asimddp", 4, "neon-dot plain"),
@@ -96,7 +96,11 @@ def test_the_self_test_notices_wrong_results(context, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "target", "instructions"),
     [
-        ("amx", "--target=x86_64-linux-gnu -march=skylake-avx512", ["ldtilecfg", "tileloadd", "tdpbssd", "tilestored"]),
+        (
+            "amx",
+            "--target=x86_64-linux-gnu -march=skylake-avx512",
+            ["ldtilecfg", "tileloaddt1", "tdpbssd", "tilestored", "vpermi2b"],
+        ),
         ("avx512-vnni", "--target=x86_64-linux-gnu -march=skylake-avx512", ["vpdpbusd\t%zmm", "vpdpwssd\t%zmm"]),
         ("avx-vnni", "--target=x86_64-linux-gnu -march=haswell", ["{vex}\tvpdpbusd\t%ymm", "{vex}\tvpdpwssd\t%ymm"]),
         ("neon-dot", "--target=aarch64-linux-gnu", [r"\.inst\t0x4e[89].9[4-7]"]),
@@ -107,7 +111,8 @@ def test_it_compiles_to_its_instructions_for_a_processor_that_lacks_them(name, t
     entry = INSTRUCTION_SETS[name]
     machine = Machine(entry.vector, 16, 1)
     text = program_text(SOURCE, {**machine.macros, **entry.macros(machine), "INTEL_RUNTIME": 0})
-    calls = "open_tiles(); gemm_tiles(g);" if entry.tiles else "s[0] = dot4(dot2(s[0], s[1], s[2]), s[3], s[4]);"
+    tiled = "open_tiles(); gemm_tiles(g); look_up_64(g->x, (global char *)s);"
+    calls = tiled if entry.tiles else "s[0] = dot4(dot2(s[0], s[1], s[2]), s[3], s[4]);"
     text = text[: text.index("// From a convolution's sums")] + f"void use(Gemm *g, global ivec *s) {{ {calls} }}"
     assembly = assembly_of(text, target)
     assert [instruction for instruction in instructions if not re.search(instruction, assembly)] == []

@@ -13,7 +13,7 @@ from yolocl.engine.workspace import window_fields
 from yolocl.graph.network import Floats
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import NARROW_SPAN, round_up
-from yolocl.runtime.structs import Struct
+from yolocl.runtime.structs import Fields, Struct
 
 _ARGS = Struct(SOURCE, "DirectArgs")
 _RUN = 48  # pixels
@@ -68,10 +68,7 @@ def add_direct(tasks: TaskList, conv: Conv, schedule: DirectSchedule) -> None:
         "source": workspace.tensor_fields(conv.source),
         "window": window_fields(window),
         **rows._asdict(),
-        "groups": conv.groups,
-        "group_vectors": vectors,
-        "part_vectors": schedule.part,
-        "bands": schedule.bands,
+        "split": split_fields(conv.groups, vectors, schedule),
         "run": _RUN if streamed else 0,
         "weights": weights,
         "half_weights": half,
@@ -79,6 +76,10 @@ def add_direct(tasks: TaskList, conv: Conv, schedule: DirectSchedule) -> None:
         "im2col_at": patch,
     }
     tasks.add({"DIRECT": conv.groups * -(-vectors // schedule.part) * schedule.bands}, _ARGS, args, patch + copied)
+
+
+def split_fields(groups: int, vectors: int, schedule: DirectSchedule) -> Fields:
+    return {"groups": groups, "group_vectors": vectors, "part_vectors": schedule.part, "bands": schedule.bands}
 
 
 def store_weights(tasks: TaskList, conv: Conv, part: int, half: bool) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from yolocl.backends.cpu.backend import CpuBackend
 from yolocl.backends.cpu.choices import DIRECT, winograd_costs
 from yolocl.backends.cpu.direct import DirectSchedule
-from yolocl.backends.cpu.int8 import direct, winograd
+from yolocl.backends.cpu.int8 import depthwise, direct, winograd
 from yolocl.backends.cpu.int8.instructions import SOURCE, InstructionSet, may_use_tiles
 from yolocl.backends.cpu.int8.moves import add_move
 from yolocl.backends.cpu.int8.selection import VARIABLE, candidates, first_working
@@ -24,7 +24,7 @@ from yolocl.plan.precision import INT8, Precision
 from yolocl.plan.stages import Conv, Stage, Unary
 from yolocl.quantization.planner import make_int8_plan
 from yolocl.quantization.scales import Quantization
-from yolocl.quantization.stages import Int8Conv, is_int8
+from yolocl.quantization.stages import Int8Conv, Int8Depthwise, is_int8
 from yolocl.runtime.context import Context
 from yolocl.runtime.tuning_format import KernelConfig
 
@@ -66,7 +66,10 @@ class Int8CpuBackend(CpuBackend):
         if not isinstance(conv, Int8Conv):
             return super().choices(conv, batch)
         machine, instructions = self.machine, self.instructions
-        schedules = direct.direct_costs(conv, batch, machine, instructions)
+        if isinstance(conv, Int8Depthwise):
+            schedules = depthwise.depthwise_costs(conv, batch, machine)
+        else:
+            schedules = direct.direct_costs(conv, batch, machine, instructions)
         kinds: list[dict[KernelConfig, float]] = [{(DIRECT, *schedule): cost for schedule, cost in schedules.items()}]
         for variant in winograd.variants_for(conv) if instructions.winograd else ():
             kinds.append(winograd_costs(conv, variant, batch, machine, winograd.depth_of(conv), instructions.cycles))
@@ -87,6 +90,8 @@ class Int8CpuBackend(CpuBackend):
         if not isinstance(conv, Int8Conv):
             return super()._add_conv(tasks, conv, choice)
         filters = conv.integers()
+        if isinstance(conv, Int8Depthwise):
+            return depthwise.add_depthwise(tasks, conv, filters, DirectSchedule(*choice[1:]), self.instructions)
         if choice[0] != DIRECT and not winograd.is_exact(VARIANTS[choice[0]], filters):
             others = self.choices(conv, tasks.workspace.batch)
             choice = next(
@@ -94,7 +99,9 @@ class Int8CpuBackend(CpuBackend):
             )
         if choice[0] == DIRECT:
             return direct.add_direct(tasks, conv, filters, DirectSchedule(*choice[1:]), self.instructions)
-        return winograd.add_winograd(tasks, conv, filters, WinogradSchedule(*choice))
+        return winograd.add_winograd(
+            tasks, conv, filters, WinogradSchedule(*choice), self.instructions.panel(self.machine)
+        )
 
     def _program_for(self, stage: Stage) -> str | None:
         return SOURCE if is_int8(stage) else super()._program_for(stage)

@@ -28,17 +28,23 @@ class InstructionSet(NamedTuple):
     winograd: bool = True  # with it, shorts need fewer instructions than bytes without it
     offset: int = 0  # that makes the input's bytes unsigned
     tiles: bool = False
+    pairs: bool = False  # whether it also has bytes, for weights of which no pair can saturate a short
 
     @property
     def twin(self) -> InstructionSet:
         """The same layouts and schedules in plain OpenCL C, which any processor runs."""
         return self._replace(macro="PLAIN", features=())
 
+    @property
+    def in_pairs(self) -> InstructionSet:
+        """Three instructions take four bytes, where two take two shorts."""
+        return self._replace(pack=4, cycles=self.cycles * 1.5)
+
     def panel(self, machine: Machine) -> int:
-        return 2 if self.tiles else machine.panel
+        return 2 if self.tiles else 4 if self.pairs else machine.panel
 
     def macros(self, machine: Machine) -> dict[str, int | str]:
-        own = {name.upper(): getattr(self, name) for name in ("pack", "winograd", "offset", "tiles")}
+        own = {name.upper(): getattr(self, name) for name in ("pack", "winograd", "offset", "tiles", "pairs")}
         return {"INSTRUCTIONS": self.macro, "PANEL": self.panel(machine), **own}
 
 
@@ -48,11 +54,11 @@ PLAIN = InstructionSet("plain", (), "PLAIN", 0, 2, 2.5)
 INSTRUCTION_SETS = {
     entry.name: entry
     for entry in (
-        InstructionSet("amx", ("amx_int8", "avx512bw"), "AMX", 16, 4, 0.1, winograd=False, tiles=True),
+        InstructionSet("amx", ("amx_int8", "avx512vbmi"), "AMX", 16, 4, 0.1, winograd=False, tiles=True),
         InstructionSet("avx512-vnni", ("avx512_vnni", "avx512bw"), "VNNI", 16, 4, 0.55, offset=128),
         InstructionSet("avx-vnni", ("avx_vnni", "avx2"), "VNNI", 8, 4, 0.55, offset=128),
-        InstructionSet("avx512", ("avx512bw",), "AVX", 16, 2, 1.05),
-        InstructionSet("avx2", ("avx2",), "AVX", 8, 2, 0.7),
+        InstructionSet("avx512", ("avx512bw",), "AVX", 16, 2, 1.05, offset=128, pairs=True),
+        InstructionSet("avx2", ("avx2",), "AVX", 8, 2, 0.7, offset=128, pairs=True),
         InstructionSet("neon-dot", ("asimddp",), "NEON_DOT", 4, 4, 0.55, winograd=False),
         PLAIN,
     )

@@ -33,6 +33,7 @@ _NETWORK = Network(
         Convolution(index=2, inputs=(1,), shape=_SHAPE, window=_WINDOW, activation="linear"),
         Shortcut(index=3, inputs=(2, 0), shape=_SHAPE, activation="linear"),
         Convolution(index=4, inputs=(3,), shape=_SHAPE, window=_WINDOW, groups=48, activation="leaky"),
+        Convolution(index=5, inputs=(4,), shape=_SHAPE, window=Window((1, 1)), activation="leaky"),
     ),
 )
 

@@ -34,7 +34,7 @@ def is_exact(variant: WinogradVariant, filters: Int8Filters) -> bool:
     return bool(largest_sums(filters).max() * (_FACTORS[variant.name][0] ** 2 // 9) < 1 << 31)
 
 
-def add_winograd(tasks: TaskList, conv: Int8Conv, filters: Int8Filters, schedule: WinogradSchedule) -> None:
+def add_winograd(tasks: TaskList, conv: Int8Conv, filters: Int8Filters, schedule: WinogradSchedule, panel: int) -> None:
     machine, variant, depth = tasks.machine, VARIANTS[schedule.variant], depth_of(conv)
     factors = np.outer(_FACTORS[variant.name], _FACTORS[variant.name]).reshape(-1, 1)
     transform = np.rint(weight_transform(variant) * factors).astype(np.float32)  # whose products are exact, and quick
@@ -43,7 +43,7 @@ def add_winograd(tasks: TaskList, conv: Int8Conv, filters: Int8Filters, schedule
     def write(to: Floats) -> None:
         kernel = np.pad(filters.kernel, ((0, count - conv.shape.channels), (0, -conv.depth % 4), (0, 0), (0, 0)))
         taps = np.empty((count * depth, 2, 9), np.float32)
-        pack_panels(kernel.reshape(count, depth, 2, 9), taps, schedule.part, machine.panel, machine.vector)
+        pack_panels(kernel.reshape(count, depth, 2, 9), taps, schedule.part, panel, machine.vector)
         step = schedule.part * machine.vector * depth if schedule.blocks else len(taps)
         for first in range(0, len(taps), step):
             run = taps[first : first + step].reshape(-1, 9)
