@@ -97,15 +97,18 @@ void conv(global char *arena, global const int4 *restrict weights, global const 
         }
     }
 
+    // Each pixel's sums move to the front in their turn, for the reason that gpu/gemm.cl gives.
     char4 largest[ITEM_FILTERS / 4];
     DEPTH_LOOP(m, 8) {
         uint pixel = first_pixel + 4 * (m / 4 * ITEMS_DOWN + down) + m % 4;
         Place p = place_of(epilogue, pixel);
         DEPTH_LOOP(n, ITEM_FILTERS / 4) {
             int filter = filter_tile * TILE_FILTERS + 4 * (n * ITEMS_ACROSS + across);
+            int4 total = sums[n][0];
+            UNROLLED(i, 7) sums[n][i] = sums[n][i + 1];
             if (pixel >= pixels || filter >= filters) continue;
             filter += group * filters;
-            char4 value = finish(arena, epilogue, gains, tables, sums[n][m], p, filter);
+            char4 value = finish(arena, epilogue, gains, tables, total, p, filter);
             largest[n] = m % 4 ? max(largest[n], value) : value;
             if (m % 4 == 3 && epilogue.pooled.span)
                 FOUR_AT(arena, epilogue.pooled, p.image, p.y / 2, p.x / 2, filter) = largest[n];

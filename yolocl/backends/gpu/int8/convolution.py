@@ -64,9 +64,8 @@ def rank_tiles(conv: Int8Conv, batch: int, device: Device) -> list[Int8Tile]:
         filling = device.compute_units * 256 // tile.items if device.kind == "gpu" else 1
         return max(groups, filling) * tile.pixels * tile.filters / TILES[tile]
 
-    return sorted(
-        (t for t in TILES if t.items <= device.largest_group and t.local_bytes <= device.local_memory), key=cost
-    )
+    fitting = [t for t in TILES if t.items <= device.largest_group and t.local_bytes <= device.local_memory]
+    return sorted((t for t in fitting if t.item_filters == 4 or not device.is_intel_gpu), key=cost)  # 64 sums spill
 
 
 def bind_epilogue(conv: Int8Conv, filters: Int8Filters, workspace: Workspace) -> BoundEpilogue:
