@@ -15,11 +15,12 @@ from tests.support.tilings import SMALL_TILE
 from yolocl.backends import device_bundle
 from yolocl.backends.gpu import measuring, timing
 from yolocl.backends.gpu.backend import GpuBackend
+from yolocl.backends.gpu.int8.backend import Int8GpuBackend
 from yolocl.backends.gpu.rates import LOADS
 from yolocl.backends.gpu.tiling import TILE_SPEEDS, GemmShape, GemmTile, GemmTiling
 from yolocl.errors import YoloclWarning
 from yolocl.plan.planner import make_plan
-from yolocl.plan.precision import FP32
+from yolocl.plan.precision import FP32, INT8
 from yolocl.runtime.bundles import read_bundle
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
@@ -52,11 +53,11 @@ class Card:
         start, self.now = self.now, self.now + ms / 1e3
         return SimpleNamespace(profile=SimpleNamespace(start=start * 1e9, end=self.now * 1e9), wait=lambda: None)
 
-    def backend(self, **more):
+    def backend(self, precision=FP32, **more):
         limits = {"compute_units": 24, "largest_group": 256, "local_memory": 64 << 10}
         context = Context(replace(self.device, name="Card", kind="gpu", **limits | more), self.device.handle)
         context.compute_units = 24
-        return GpuBackend(context, FP32)
+        return (Int8GpuBackend if precision == INT8 else GpuBackend)(context, precision)
 
 
 @pytest.fixture
@@ -107,6 +108,11 @@ def test_it_is_measured_once_and_chooses_by_that(card, layer):
     assert card.backend().rates == backend.rates
     assert card.now == measured
     assert card.backend(driver="another").rates and card.now > measured
+
+
+def test_int8s_layers_in_float_share_the_rates_of_fp32(card):
+    rates, measured = card.backend(INT8).rates, card.now
+    assert (card.backend().rates, card.now) == (rates, measured)
 
 
 @pytest.mark.parametrize(("launch_ms", "splits"), [(0.001, True), (5, False)])

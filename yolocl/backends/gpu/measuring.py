@@ -12,7 +12,7 @@ from yolocl.backends.gpu.rates import Rates
 from yolocl.backends.gpu.tiling import GemmTile
 from yolocl.backends.gpu.timing import SECONDS, Bind, measure
 from yolocl.errors import DeviceError, InputError, YoloclWarning
-from yolocl.plan.precision import Precision
+from yolocl.plan.precision import FP32, INT8, Precision
 from yolocl.runtime.context import BuildError, Context, device_errors
 from yolocl.runtime.tuning import file_name
 from yolocl.util.files import write_whole
@@ -25,7 +25,7 @@ _REMEDY = "The rates are measured again."
 
 def rates_for(context: Context, precision: Precision, tiles: list[GemmTile], bind: Bind) -> Rates | None:
     """None if there are none, and none may or can be measured."""
-    device = context.device
+    device, precision = context.device, FP32 if precision == INT8 else precision  # these tiles run its layers in float
     path = home() / "rates" / file_name(device.name, device.driver, precision.name)
     if os.path.isfile(path) and (rates := read_rates(path)):  # noqa: PTH113 (Path's raises if the folder is closed)
         return rates
