@@ -2,16 +2,19 @@
 
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
+import pyopencl as cl
 import pytest
 
 from tests.support.devices import device_for
 from tests.support.models import write_model
 from tests.support.processes import run_python
 from yolocl.errors import DeviceError, YoloclWarning
-from yolocl.runtime import choice, context
+from yolocl.runtime import choice, context, devices
 from yolocl.runtime.devices import Device
 from yolocl.runtime.drivers import gpu_hint, install_hint
+from yolocl.runtime.workarounds.kernel_info import device_info
 
 
 @pytest.fixture
@@ -19,11 +22,11 @@ def machine(monkeypatch):
     """A CPU, an integrated GPU, a card and a software GPU. Returns the faults by name, for a test to fill in."""
     kinds = {"Ryzen 9": "cpu", "Iris Xe": "gpu", "RTX 4090": "gpu", "llvmpipe": "gpu"}
     real, faults = device_for("gpu"), {}
-    devices = [
+    listed = [
         replace(real, index=index, name=name, kind=kind, shares_host_memory=name != "RTX 4090")
         for index, (name, kind) in enumerate(kinds.items())
     ]
-    monkeypatch.setattr(choice, "list_devices", lambda: devices)
+    monkeypatch.setattr(choice, "list_devices", lambda: listed)
     monkeypatch.setattr(choice, "probe", lambda device: faults.get(device.name))
     return faults
 
@@ -91,3 +94,24 @@ def test_a_device_that_would_pass_the_probe_and_fail_later(name, language, reaso
     )
     with pytest.warns(YoloclWarning, match=f"{name} does not work .*{reason}"):
         assert choice.choose_device() is cpu
+
+
+@pytest.mark.parametrize(
+    ("kind", "extensions", "reported", "in_a_core", "units"),
+    [
+        ("GPU", "cl_intel_required_subgroup_size", 512, 16, 32),  # Arc A770, which must not outrank an RTX 4090
+        ("GPU", "cl_intel_required_subgroup_size", 23, 0, 3),  # UHD 630, with a driver that lacks the query
+        ("CPU", "cl_intel_required_subgroup_size", 16, 0, 16),
+        ("GPU", "cl_khr_fp16", 128, 0, 128),
+    ],
+)
+def test_intels_execution_units_count_by_the_core(kind, extensions, reported, in_a_core, units, monkeypatch):
+    monkeypatch.setattr(devices, "device_info", lambda handle, name: in_a_core)
+    handle = SimpleNamespace(type=getattr(cl.device_type, kind), extensions=extensions, max_compute_units=reported)
+    assert devices.count_units(handle) == units
+
+
+def test_the_query_for_intels_cores_reaches_the_driver():
+    handle = device_for("gpu").handle
+    assert device_info(handle, cl.device_info.MAX_COMPUTE_UNITS) == handle.max_compute_units
+    assert device_info(handle, 0xFFFF) == 0

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from yolocl.errors import DeviceError
 from yolocl.runtime.binaries import cache_path, load_binary, store_binary
-from yolocl.runtime.devices import Device
+from yolocl.runtime.devices import Device, count_units
 from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
 from yolocl.runtime.sources import Macros, Recipe, Rewrites, program_text
@@ -38,7 +38,7 @@ class Context:
 
     def __init__(self, device: Device, handle: cl.Device) -> None:
         self.device = device
-        self.compute_units: int = handle.max_compute_units  # fewer than the device's if threads are limited
+        self.compute_units = count_units(handle)  # fewer than the device's if threads are limited
         self.handle = cl.Context([handle])
         self._programs: dict[Recipe, cl.Program] = {}
         self.binaries: dict[Recipe, bytes] = {}

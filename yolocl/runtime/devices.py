@@ -10,9 +10,13 @@ import pyopencl as cl
 
 from yolocl.runtime.drivers import register_pip_runtimes
 from yolocl.runtime.forks import check_process
+from yolocl.runtime.workarounds.kernel_info import NUM_EUS_PER_SUB_SLICE_INTEL, device_info
 from yolocl.runtime.workarounds.pinning import noting_driver_threads
 from yolocl.runtime.workarounds.pocl_cache import provide_pocl_cache
 from yolocl.util.resources import memory_limit
+
+_INTELS_DRIVER = "cl_intel_required_subgroup_size"
+_OLD_SUB_SLICE = 8  # execution units, where the driver is too old to say
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Device:
     platform: str
     driver: str
     kind: str  # gpu, cpu, fpga or other
-    compute_units: int
+    compute_units: int  # see count_units
     memory: int  # bytes, as are the next two
     largest_buffer: int
     local_memory: int
@@ -58,7 +62,7 @@ class Device:
     @property
     def is_intel_gpu(self) -> bool:
         """With Intel's own driver."""
-        return self.kind == "gpu" and self.has("cl_intel_required_subgroup_size")
+        return self.kind == "gpu" and self.has(_INTELS_DRIVER)
 
     @property
     def rdna(self) -> int:
@@ -85,6 +89,13 @@ def list_devices() -> list[Device]:
     """Every device that a driver lists, whether it works or not."""
     check_process()
     return list(_discover())
+
+
+def count_units(handle: cl.Device) -> int:
+    """Cores that each run whole work-groups. Intel's driver reports a GPU's execution units, of which one has many."""
+    if handle.type & cl.device_type.GPU and _INTELS_DRIVER in handle.extensions.split():
+        return -(-handle.max_compute_units // (device_info(handle, NUM_EUS_PER_SUB_SLICE_INTEL) or _OLD_SUB_SLICE))
+    return handle.max_compute_units
 
 
 @cache
@@ -120,7 +131,7 @@ def _describe(index: int, handle: cl.Device) -> Device:
         platform=handle.platform.name.strip(),
         driver=handle.driver_version.strip(),
         kind=next((kind for kind, bit in kinds.items() if handle.type & bit), other),
-        compute_units=handle.max_compute_units,
+        compute_units=count_units(handle),
         memory=min(handle.global_mem_size, limit) if limit else handle.global_mem_size,
         largest_buffer=handle.max_mem_alloc_size,
         local_memory=handle.local_mem_size,

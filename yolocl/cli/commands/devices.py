@@ -37,6 +37,7 @@ def _list(arguments: argparse.Namespace) -> int:
         for device in list_devices():
             problem = probe(device)
             fields = {name: getattr(device, name) for name in _FIELDS}
+            fields["compute_units"] = device.handle.max_compute_units  # as the driver counts them
             results.record(fields | {"works": problem is None, "problem": problem, "default": device.index == default})
             status = f"fails: {problem}" if problem else "works (default)" if device.index == default else "works"
             if not device.can_be_probed and not problem:
