@@ -60,6 +60,21 @@ def test_a_crash_is_reported_with_the_last_stage_that_ended(yolocl, in_children)
     assert "crashed" in record["verify"] or os.name == "nt"  # where abort() is an ordinary exit
 
 
+def test_a_gpu_is_also_tried_in_fp16_and_its_warnings_are_kept(yolocl, in_children):
+    in_children(
+        """
+        import sys
+        if "fp16" in sys.orig_argv:
+            print("warning: the matrix cores are left out", file=sys.stderr, flush=True)
+            import os; os._exit(3)
+        """,
+        devices=[{"index": device_for("cpu").index, "kind": "gpu"}],
+    )
+    (record,) = yolocl("devices --report --json -").records
+    assert (record["works"], record["warnings_fp16"]) == (True, "the matrix cores are left out")
+    assert "failed with status 3" in record["verify_fp16"]
+
+
 def test_a_hang_is_reported(yolocl, in_children, monkeypatch):
     in_children("import time; time.sleep(60)")
     monkeypatch.setattr(device_report, "_TIME_LIMIT", 0.1)

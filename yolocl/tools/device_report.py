@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import yolocl
 from yolocl.runtime.devices import list_devices
@@ -19,10 +19,17 @@ _ITERATIONS = 20
 _TIME_LIMIT = 300  # seconds for each process, most of which are for compiling
 
 _PACKAGES = ("pyopencl", "numpy", "opencv-python", "opencv-python-headless", "av", "pillow", "intel-opencl-rt")
-_VARIABLES = ("OCL_ICD_", "POCL_", "RUSTICL_", "YOLOCL_DEVICE", "YOLOCL_NO_MEASURE")  # not the mirror: it may be secret
+_DRIVERS_VARIABLES = ("OCL_ICD_", "POCL_", "RUSTICL_", "CL_CONFIG_", "HSA_", "CUDA_VISIBLE_DEVICES")
+_VARIABLES = (*_DRIVERS_VARIABLES, "YOLOCL_DEVICE", "YOLOCL_NO_MEASURE")  # not the mirror: it may be secret
 _FIELDS = ("index", "name", "kind", "platform", "driver", "language", "compute_units", "largest_group")
 _SIZES = ("memory", "largest_buffer", "local_memory", "shares_host_memory")
 _LIST_DEVICES = f"from {__name__} import print_devices; print_devices()"
+
+
+class _Outcome(NamedTuple):
+    records: list[dict[str, Any]]
+    fault: str | None
+    warnings: list[str]
 
 
 def describe_system() -> dict[str, str]:
@@ -38,7 +45,7 @@ def describe_system() -> dict[str, str]:
 
 def describe_devices() -> tuple[list[dict[str, Any]], str | None]:
     """Each device's limits and extensions, and what went wrong in listing them."""
-    return _run("-c", _LIST_DEVICES)
+    return _run("-c", _LIST_DEVICES)[:2]
 
 
 def print_devices() -> None:
@@ -49,28 +56,37 @@ def print_devices() -> None:
 
 
 def try_device(device: dict[str, Any]) -> tuple[bool, dict[str, str]]:
-    """Whether it works, and the outcomes of `verify` and `bench`."""
+    """Whether it works in fp32, and the outcomes. A GPU is also tried in fp16, where its maker's own kernels run."""
     if device["kind"] == "fpga":
         return False, {"verify": "not tried: an FPGA needs a bundle"}
-    options = (*_MODEL, "--device", str(device["index"]), "--json", "-")
-    stages, fault = _run("-m", "yolocl", "verify", *options)
+    works, trials = _try(device["index"], "fp32")
+    if works and device["kind"] == "gpu":
+        trials |= {f"{name}_fp16": outcome for name, outcome in _try(device["index"], "fp16")[1].items()}
+    return works, trials
+
+
+def _try(index: int, precision: str) -> tuple[bool, dict[str, str]]:
+    options = (*_MODEL, "--device", str(index), "--precision", precision, "--json", "-")
+    stages, fault, warnings = _run("-m", "yolocl", "verify", *options)
+    trials = {"warnings": " ".join(warnings)} if warnings else {}
     if off := next((stage for stage in stages if not stage["ok"]), None):
-        return False, {"verify": f"layer {off['layer']} ({off['stage']}) is the first that is off, by {off['error']}"}
+        fault = f"layer {off['layer']} ({off['stage']}) is the first that is off, by {off['error']}"
+        return False, trials | {"verify": fault}
     if fault:
         reached = f"after layer {stages[-1]['layer']} ({stages[-1]['stage']})" if stages else "before the first stage"
-        return False, {"verify": f"{reached}, it {fault}"}
+        return False, trials | {"verify": f"{reached}, it {fault}"}
     worst, run = max(stage["error"] for stage in stages), stages[0]
-    verified = f"all {len(stages)} stages agree within {worst:.0e}, with the {run['backend']} backend"
-    timings, fault = _run("-m", "yolocl", "bench", "--iterations", str(_ITERATIONS), *options)
+    trials["verify"] = f"all {len(stages)} stages agree within {worst:.0e}, with the {run['backend']} backend"
+    timings, fault, _ = _run("-m", "yolocl", "bench", "--iterations", str(_ITERATIONS), *options)
     if fault:
-        return False, {"verify": verified, "bench": f"it {fault}"}
+        return False, trials | {"bench": f"it {fault}"}
     network, whole = (timings[0][name]["p50"] for name in ("network_ms", "end_to_end_ms"))
     model = f"{run['model']} at {'x'.join(map(str, run['size']))}"
-    return True, {"verify": verified, "bench": f"{model}: network {network:.2f} ms, end to end {whole:.2f} ms"}
+    return True, trials | {"bench": f"{model}: network {network:.2f} ms, end to end {whole:.2f} ms"}
 
 
-def _run(*arguments: str) -> tuple[list[dict[str, Any]], str | None]:
-    """The records that Python prints when given these arguments, and how it failed."""
+def _run(*arguments: str) -> _Outcome:
+    """Of Python with these arguments."""
     command = [sys.executable, *arguments]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIME_LIMIT)
@@ -79,8 +95,9 @@ def _run(*arguments: str) -> tuple[list[dict[str, Any]], str | None]:
         output, errors, ending = expired.stdout or b"", expired.stderr or b"", f"was stopped after {_TIME_LIMIT} s"
     lines = output.decode(errors="replace").splitlines()
     records = [json.loads(line) for line in lines if line.startswith('{"') and line.endswith("}")]  # drivers print too
-    last_words = " ".join(errors.decode(errors="replace").strip().splitlines()[-3:])
-    return records, ending and f"{ending}: {last_words}".removesuffix(": ")
+    said = errors.decode(errors="replace").strip().splitlines()
+    warnings = [line.removeprefix("warning: ") for line in said if line.startswith("warning: ")]
+    return _Outcome(records, ending and f"{ending}: {' '.join(said[-3:])}".removesuffix(": "), warnings)
 
 
 def _ending(status: int) -> str | None:
