@@ -9,14 +9,16 @@ from pathlib import Path
 
 from platform_checks.programs import Program, compile_all, programs_for
 from platform_checks.tools import CheckFailed, Word, conda_forge, llvm, overlaid, run
+from yolocl.backends.gpu.int8.dot import Dot
 
-_TARGETS = ("gfx906", "gfx1030", "gfx1100", "gfx1200")
+_TARGETS = {"gfx906": "SDOT4", "gfx1030": "SDOT4", "gfx1100": "SUDOT4", "gfx1200": "SUDOT4"}  # and their dot products
+_INSTRUCTIONS = {"amd/conv.cl": "v_wmma_f32", "gpu/int8/conv.cl": "v_dot4"}
 
 
 def check() -> str:
     total = tiles = 0
-    for target in _TARGETS:
-        programs, command = programs_for(target), clang(target)
+    for target, dot in _TARGETS.items():
+        programs, command = programs_for(target, Dot(dot)), clang(target)
         tiles += compile_all(programs, target, partial(_scratch_of, command))
         total += len(programs)
     return f"{total} programs compile for {', '.join(_TARGETS)}, and none of the {tiles} tiles uses scratch memory"
@@ -31,8 +33,8 @@ def clang(target: str) -> list[Word]:
 def _scratch_of(command: list[Word], program: Program) -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "program.cl").write_text(program.text)
-        assembly = run(*command, "-S", "-o", "-", "program.cl", folder=Path(folder))
+        assembly = run(*command, *program.options, "-S", "-o", "-", "program.cl", folder=Path(folder))
     sizes = re.findall(r"\.private_segment_fixed_size: (\d+)", assembly)
-    if not sizes or (program.file.startswith("amd/") and "v_wmma_f32" not in assembly):
-        raise CheckFailed("the assembly lacks a kernel, or the matrix instruction")
+    if not sizes or _INSTRUCTIONS.get(program.file, "") not in assembly:
+        raise CheckFailed("the assembly lacks a kernel, or the instruction that it rests on")
     return max(map(int, sizes))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from platform_checks.tools import FOLDER, CheckFailed, Word, debian, emptied, llvm, pip, prepared, run, tests_passed
+from platform_checks.tools import FOLDER, CheckFailed, Word, debian, emptied, llvm, pytest_site, run, tests_passed
 
 _PACKAGES = ("python3-numpy", "python3-pyopencl", "pocl-opencl-icd", "python3-platformdirs", "python3-tqdm")
 _LAYER_CASES = ("tests/backends/test_conformance.py", "-k", "test_synthetic_case and cpu")
@@ -18,7 +18,6 @@ def check() -> str:
     root, home = debian("arm", "bookworm", "arm64", *_PACKAGES), FOLDER / "arm-home"
     compiled = emptied("arm-home/pocl")  # of this run alone. yolocl's own cache stays
     qemu = debian("qemu", "bookworm", "amd64", "qemu-user-static") / "usr/bin/qemu-aarch64-static"
-    site = prepared("arm-site", "pytest", lambda folder: pip("install", "--target", folder, "pytest>=8"))
     libraries = root / "usr/lib/aarch64-linux-gnu"
     _provide_linker(root, libraries, home)
     variables: dict[str, Word] = {
@@ -28,7 +27,7 @@ def check() -> str:
         "POCL_CACHE_DIR": compiled,
         "POCL_WORK_GROUP_SPECIALIZATION": "0",
         "PYTHONHOME": root / "usr",
-        "PYTHONPATH": site,
+        "PYTHONPATH": pytest_site(),
         "PYTHONPYCACHEPREFIX": home / "bytecode",
         "PYTHONDONTWRITEBYTECODE": "",
         "YOLOCL_HOME": home / "pytest/d/yolocl-home",  # the tests', so that each kernel is compiled once

@@ -16,7 +16,8 @@ from platform_checks.tools import ROOT, CheckFailed, say
 from yolocl.backends.amd.backend import AmdBackend
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.gpu.int8.backend import Int8GpuBackend
-from yolocl.backends.gpu.int8.dot import PLAIN
+from yolocl.backends.gpu.int8.convolution import bind_conv, rank_tiles
+from yolocl.backends.gpu.int8.dot import Dot
 from yolocl.backends.gpu.tiling import GemmTiling, plainest
 from yolocl.engine.device_engine import DeviceEngine
 from yolocl.formats.darknet.cfg import read_cfg
@@ -26,13 +27,14 @@ from yolocl.graph.random_weights import random_weights
 from yolocl.plan.precision import FP16, FP32, INT8
 from yolocl.plan.stages import Conv
 from yolocl.quantization.scales import Quantization
+from yolocl.quantization.stages import Int8Conv
 from yolocl.quantization.statistics import Statistics
 from yolocl.runtime.choice import choose_device
 from yolocl.runtime.context import PROBE, Context
 from yolocl.runtime.devices import Device
 from yolocl.runtime.sources import Macros, Rewrites, program_text
 
-_GEMMS = ("gpu/conv.cl", "amd/conv.cl")
+_GEMMS = ("gpu/conv.cl", "amd/conv.cl", "gpu/int8/conv.cl")
 _SETTINGS = ("SIZES", "ACTIVATION", "CHANNELS", "GROUP_SIZE")  # programs that differ only in these count as one
 _MOST_VARIANTS = 3  # in each precision, of a file that is no GEMM
 _NETWORKS = ("cfg/yolo-fastest-1.1.cfg", "tests/support/layers/*.cfg")
@@ -42,6 +44,7 @@ _BLOCKS = ROOT / "scripts/platform_checks/blocks.cfg"
 class Program(NamedTuple):
     file: str
     macros: Macros
+    options: Sequence[str]
 
     @property
     def text(self) -> str:
@@ -61,10 +64,10 @@ class _Recorder(Context):
         key = repr([file, *(item for item in macros.items() if item[0] not in _SETTINGS)])
         alike = [one for one in self.found.values() if (one.file, one.macros.get("HALF")) == (file, macros.get("HALF"))]
         if file in _GEMMS or len(alike) < _MOST_VARIANTS:
-            self.found.setdefault(key, Program(file, dict(macros)))
+            self.found.setdefault(key, Program(file, dict(macros), options))
 
 
-def programs_for(name: str, *extensions: str) -> list[Program]:
+def programs_for(name: str, dot: Dot, *extensions: str) -> list[Program]:
     """Each tile that may be chosen, whole and split, in each precision, and the kernels of every other stage."""
     limits = {"compute_units": 32, "largest_group": 256, "local_memory": 64 << 10}
     context = _Recorder(replace(choose_device(""), name=name, kind="gpu", **limits))  # type: ignore[arg-type]
@@ -79,7 +82,7 @@ def programs_for(name: str, *extensions: str) -> list[Program]:
         for backend in backends + ([AmdBackend(context, FP16)] if context.device.rdna else []):
             backend.rates = None
             _bind_everything(backend)
-        _bind_int8(Int8GpuBackend(context, INT8))
+        _bind_int8(Int8GpuBackend(context, INT8), dot)
     programs = list(context.found.values())
     _require_every_file(programs)
     return programs
@@ -118,15 +121,19 @@ def _bind_everything(backend: GpuBackend) -> None:
                 backend.binder(conv, GemmTiling(tile, splits), engine.workspace).launches()
 
 
-def _bind_int8(backend: Int8GpuBackend) -> None:
-    """With the plain dot product: choosing another means running it."""
+def _bind_int8(backend: Int8GpuBackend, dot: Dot) -> None:
+    """With the given dot product, since choosing one means running it."""
     network = read_cfg(_BLOCKS).network
     weights, image = random_weights(network), np.random.default_rng(0).random((1, *network.input_shape), np.float32)
     statistics = Statistics(network, weights, 1)
     statistics.add(image, reference.run(statistics.network, statistics.weights, image, statistics.wanted))
     backend.rates = None
-    with mock.patch("yolocl.backends.gpu.int8.backend.working_dot", return_value=PLAIN):
-        backend.engine(network, weights, network.outputs, 1, Quantization(network, weights, statistics.calibration()))
+    quantization = Quantization(network, weights, statistics.calibration())
+    with mock.patch("yolocl.backends.gpu.int8.backend.working_dot", return_value=dot):
+        engine = backend.engine(network, weights, network.outputs, 1, quantization)
+    conv = next(stage for stage in engine.plan.stages if isinstance(stage, Int8Conv))
+    for tile in rank_tiles(conv, 1, backend.device):
+        bind_conv(conv, tile, dot, engine.workspace)
 
 
 def _networks() -> Iterator[Network]:

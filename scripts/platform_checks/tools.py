@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from filelock import FileLock
+
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = Path(os.environ.get("YOLOCL_PLATFORMS") or Path(sys.prefix, "platforms")).absolute()
 
@@ -59,11 +61,12 @@ def prepared(name: str, recipe: object, make: Callable[[Path], object]) -> Path:
     """A folder that `make` has filled, now or in an earlier run with the same recipe."""
     folder, stamp = FOLDER / name, FOLDER / f"{name}.stamp"
     digest = hashlib.sha256(repr(recipe).encode()).hexdigest()
-    if not (folder.is_dir() and stamp.is_file() and stamp.read_text() == digest):
-        say(f"set-up: fetching {name} into {folder}")
-        stamp.unlink(missing_ok=True)
-        make(emptied(name))
-        stamp.write_text(digest)
+    with FileLock(FOLDER / f"{name}.lock"):  # two checks may need the same tool
+        if not (folder.is_dir() and stamp.is_file() and stamp.read_text() == digest):
+            say(f"set-up: fetching {name} into {folder}")
+            stamp.unlink(missing_ok=True)
+            make(emptied(name))
+            stamp.write_text(digest)
     return folder
 
 
@@ -129,6 +132,11 @@ def llvm() -> Path:
 
 def pip(*arguments: Word) -> None:
     run(sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments)
+
+
+def pytest_site() -> Path:
+    """pytest is pure Python, so one copy serves every system."""
+    return prepared("pytest", "pytest", lambda folder: pip("install", "--no-compile", "--target", folder, "pytest>=8"))
 
 
 def tests_passed(output: str) -> int:

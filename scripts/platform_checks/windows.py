@@ -6,13 +6,29 @@ import configparser
 import shutil
 from pathlib import Path
 
-from platform_checks.sample import DETECT, boxes_in
-from platform_checks.tools import ROOT, Word, conda_forge, debian, emptied, overlaid, pip, prepared, run, tests_passed
+from packaging.requirements import Requirement
 
+from platform_checks.sample import DETECT, boxes_in
+from platform_checks.tools import (
+    ROOT,
+    Word,
+    conda_forge,
+    debian,
+    emptied,
+    overlaid,
+    pip,
+    prepared,
+    pytest_site,
+    run,
+    tests_passed,
+)
+
+_WINE, _SERVER = "/usr/lib/wine/wine64", "/usr/lib/wine/wineserver64"
 _COPIED = ("yolocl", "kernels", "cfg", "samples", "weights", "scripts", "tests")
 _TOP_FILES = ("setup.cfg", "pyproject.toml", "README.md", "LICENSE")
+_MARKERS = {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt", "python_version": "3.11"}
 # pip follows this machine's markers, so what only Windows needs is named too.
-_MORE_WHEELS = ("intel-opencl-rt", "intel-cmplr-lib-rt", "colorama", "tzdata", "setuptools", "wheel", "pytest")
+_MORE_WHEELS = ("intel-opencl-rt", "intel-cmplr-lib-rt", "colorama", "tzdata", "setuptools", "wheel")
 _TESTS = (
     "tests/outputs/test_logs.py",
     "tests/media/test_video_reader.py",
@@ -33,14 +49,14 @@ def check() -> str:
     for name in _TOP_FILES:
         shutil.copy(ROOT / name, clone)
     try:
-        wine.run("wineboot", "--init")
+        wine.start()
         wine.run("winecfg", "-v", "win10")
         # Wine counts as an administrator, to whom only a registered runtime shows. The set-up will put it there.
         runtime = _windows_path(clone / ".venv/Library/bin/intelocl64.dll")
         wine.run("reg", "add", r"HKLM\SOFTWARE\Khronos\OpenCL\Vendors", "/v", runtime, "/t", "REG_DWORD", "/d", "0")
         boxes = boxes_in(wine.run("cmd", "/c", r"scripts\run.cmd", *DETECT, folder=clone))
         python = clone / ".venv/Scripts/python.exe"
-        wine.run(python, "-m", "pip", "install", "--quiet", "pytest")
+        wine.variables["PYTHONPATH"] = _windows_path(pytest_site())
         passed = tests_passed(
             wine.run(python, "-m", "pytest", "-q", "-k", "not onnx and not notebook", *_TESTS, folder=clone)
         )
@@ -69,12 +85,21 @@ class _Wine:
             **dict.fromkeys(("YOLOCL_VENV", "YOLOCL_HOME", "YOLOCL_DEVICE", "YOLOCL_TEST_STRICT"), ""),
         }
 
+    def start(self) -> None:
+        """One server for all commands, so that none meets a server which is closing. It must hold none of our pipes."""
+        (self.folder / "prefix").mkdir()
+        boot = f"({_SERVER} --persistent=60 && {_WINE} wineboot --init) >boot.log 2>&1 || ! cat boot.log"
+        self._start("sh", "-c", boot, folder=self.folder)
+
     def run(self, *command: Word, folder: Path = ROOT) -> str:
-        wine = ("setarch", "-R", "/usr/lib/wine/wine64")  # with random addresses, a process may fail to start
-        return run(*overlaid(self.root), *wine, *command, variables=self.variables, folder=folder)
+        return self._start(_WINE, *command, folder=folder)
 
     def stop(self) -> None:
-        run(*overlaid(self.root), "sh", "-c", "/usr/lib/wine/wineserver64 --kill || true", variables=self.variables)
+        self._start("sh", "-c", f"{_SERVER} --kill; {_SERVER} --wait", folder=self.folder)
+
+    def _start(self, *command: Word, folder: Path) -> str:
+        # Linux may put a process's heap, at random, where Wine must map Windows's shared data. `setarch -R` fixes it.
+        return run(*overlaid(self.root), "setarch", "-R", *command, variables=self.variables, folder=folder)
 
     def _mark_zlib_as_built_in(self) -> None:
         """As installing the package would."""
@@ -86,7 +111,9 @@ class _Wine:
 def _wheels() -> Path:
     setup = configparser.ConfigParser(interpolation=None)
     setup.read(ROOT / "setup.cfg", encoding="utf-8")
-    wanted = (*setup["options"]["install_requires"].strip().splitlines(), *_MORE_WHEELS)
+    needs = map(Requirement, setup["options"]["install_requires"].strip().splitlines())
+    wanted = [f"{need.name}{need.specifier}" for need in needs if not need.marker or need.marker.evaluate(_MARKERS)]
+    wanted += _MORE_WHEELS
     target = ("--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:")
     return prepared("windows-wheels", wanted, lambda folder: pip("download", *target, "--dest", folder, *wanted))
 
