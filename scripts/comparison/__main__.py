@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from comparison.first_load import measuring_suffices
 from comparison.jobs import JobRow, measure_jobs
 from comparison.measuring import Row, measure_cpu, measure_gpu
 from comparison.report import job_table, write_part, write_report
@@ -24,18 +25,23 @@ _SIZES = {"yolo-fastest-1.1": 320}  # the others run at 416
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("kind", nargs="?", choices=("gpu", "cpu", "jobs"), help="what to time; rows go to stdout")
+    kinds = ("gpu", "cpu", "jobs", "first-load")
+    source.add_argument("kind", nargs="?", choices=kinds, help="what to time; rows go to stdout")
     source.add_argument("--rows", type=Path, metavar="FILE", help="write the page from rows measured elsewhere")
     parser.add_argument("--models", nargs="+", metavar="NAME", help="zoo models")
     parser.add_argument("--batch", nargs="+", type=int, metavar="N")
     parser.add_argument("--darknet", type=Path, metavar="PROGRAM", help="time this Darknet too, at batch 1")
     parser.add_argument("--pictures", type=int, default=4000, metavar="N", help="in each job (default: 4000)")
+    parser.add_argument("--device", default="gpu", help="for first-load, which a CPU can rehearse (default: gpu)")
     parser.add_argument("--no-page", action="store_true", help="only print the rows")
     arguments = parser.parse_args()
     if arguments.darknet and not arguments.darknet.is_file():
         parser.error(f"{arguments.darknet} is not a program")
     if arguments.pictures < 10:
         parser.error("--pictures must be at least 10")
+    if arguments.kind == "first-load":
+        models, batches = arguments.models or ["yolov4-tiny", "yolov4"], arguments.batch or _BATCHES["gpu"]
+        sys.exit(0 if measuring_suffices(arguments.device, models, batches) else 1)
     rows = _read_rows(arguments.rows) if arguments.rows else list(map(_printed, _measure(arguments)))
     if arguments.no_page:
         return
