@@ -1,5 +1,6 @@
 """`compile --device`, and loading its bundle with no compiler."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -34,6 +35,28 @@ def test_a_bundle_needs_no_compiler_and_no_cache(backend, tmp_path, monkeypatch)
     Bundle(path, bundle.fields, {}).write()
     with pytest.raises(yolocl.YoloclError, match=r"lacks a kernel.*made for model, 16x12, fp32"):
         yolocl.load(*write_model(tmp_path, conv(5)), bundle=path)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_int8_bundle_compiles_and_tests_nothing(backend, tmp_path, monkeypatch):
+    files, path, ranges = write_model(tmp_path, yolo(3)), tmp_path / "bundle", tmp_path / "ranges.json"
+    model, int8 = ["--weights", str(files[1])], {"precision": "int8", "calibration": ranges}
+    cv2.imwrite(str(tmp_path / "a.png"), picture())
+    assert main(["quantize", str(tmp_path / "a.png"), *model, "--device", "reference", "--out", str(ranges)]) == 0
+    options = ["--device", str(device_for(backend).index), "--backend", backend, "--precision", "int8"]
+    assert main(["compile", *model, *options, "--calibration", str(ranges), "--out", str(path)]) == 0
+
+    forbid_source_builds(monkeypatch)
+    monkeypatch.setenv("YOLOCL_HOME", str(tmp_path / "empty home"))
+    monkeypatch.delattr("yolocl.backends.cpu.int8.selection._outcome")
+    x = np.random.default_rng(0).random((1, 3, 12, 16), np.float32)
+    bundled, exact = yolocl.load(*files, bundle=path, **int8), yolocl.load(*files, device="reference", **int8)
+    np.testing.assert_array_equal(bundled.forward(x), exact.forward(x))
+    bundle = read_bundle(path)
+    Bundle(path, bundle.fields | {"instructions": "amx"}, bundle.files).write()
+    monkeypatch.setattr("yolocl.backends.device_bundle.processor_features", frozenset)
+    with pytest.raises(yolocl.YoloclError, match="needs amx, which this CPU lacks"):
+        yolocl.load(*files, bundle=path, **int8)
 
 
 def test_tuning_of_either_version_applies_from_a_bundle(tmp_path, monkeypatch):
@@ -73,7 +96,6 @@ def test_the_first_bundle_is_still_read_and_refused_on_another_device(tmp_path):
     ("options", "reason"),
     [
         ("--device reference", "nothing to compile"),
-        ("--precision int8", "needs --board"),
         ("--vec-size 8", "needs --board"),
         ("--board DE5-Net --device gpu", "no other --device"),
         ("--board DE5-Net --precision fp16", "no precision 'fp16'"),

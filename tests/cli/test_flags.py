@@ -71,7 +71,7 @@ EFFECTS = [
     (LOADING, "--device cpu", "--threads 1", '"cores": 1,'),
     (f"{RUNNING} verify", "--device cpu", "--bundle bundle", '"compiles": false'),
     (NAMING, "--precision int8", "--calibration ranges.json", '"precision": "int8"'),
-    ("bench verify", "--precision int8", "--calibration absent.json", r"error: absent\.json"),
+    (ON_A_DEVICE, "--precision int8", "--calibration absent.json", r"error: absent\.json"),
     (DETECTING, "", "--thresh 0.99", r'"detections": \[\]'),
     (DETECTING, "", "--classes 1", r'"detections": \[\]'),
     (DETECTING, "", "--letterbox", r'"xyxy": \[20.0, 0.0, 60.0, 40.0\]'),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -10,10 +11,13 @@ from yolocl.backends.gpu.tiling import GemmTiling
 from yolocl.backends.registry import open_backend
 from yolocl.cli.main import main
 from yolocl.errors import YoloclWarning
+from yolocl.pipeline.loading import open_runner
 from yolocl.plan.precision import FP32
 from yolocl.runtime import tuning
 from yolocl.runtime.context import context_for
 from yolocl.tools import tune
+from yolocl.tools.verify import verify
+from yolocl.zoo.locating import locate
 
 CHOICES = [
     GemmTiling(SMALL_TILE).choice,
@@ -45,6 +49,20 @@ def test_winners_are_stored_and_used_by_later_loads(tmp_path, monkeypatch):
     later = model_of(network, weights, three_way_backend())
     assert [len(step.launches) for step in later.runner.engine().steps] == [3, 3, 3]
     assert_as_reference(later, network, weights, x)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_int8_is_tuned_with_random_weights_and_no_calibration(backend, tmp_path, monkeypatch):
+    monkeypatch.setattr(tune, "device_times", last_is_fastest)
+    files = locate(*write_model(tmp_path, conv(16)))
+    files = replace(files, weights=None)
+    first = open_runner(files, backend=backend, precision="int8")
+    stage = first.engine().plan.stages[1]
+    (found,) = tune.tune(first, 2)
+    assert found.choice == first.backend.choices(stage, 1)[1]
+    later = open_runner(files, backend=backend, precision="int8")
+    assert later.backend.choose(stage, 1) == found.choice
+    assert all(row.error <= row.tolerance for row in verify(later))
 
 
 def test_convolutions_inside_a_fused_block_are_left_out(tmp_path, monkeypatch):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pyopencl as cl
 
+from yolocl.backends.cpu.int8.backend import Int8CpuBackend
+from yolocl.backends.cpu.int8.instructions import INSTRUCTION_SETS, processor_features
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.gpu.rates import Rates
 from yolocl.backends.registry import open_backend
@@ -58,6 +60,8 @@ def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:
     settings = {"backend": backend.name, "precision": backend.precision.name, "tuning": choices, "tuned_stages": stages}
     if rates := vars(backend).get("rates"):  # only if a choice has needed them
         fields["rates"] = rates.to_json()
+    if isinstance(backend, Int8CpuBackend):
+        settings["instructions"] = backend.instructions.name
     return Bundle(path, fields | settings, {_file_name(recipe): binary for recipe, binary in context.binaries.items()})
 
 
@@ -67,14 +71,19 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
         precision = PRECISIONS[bundle.fields["precision"]]
         tuning = table_from_json(bundle.fields.get("tuned_stages", []), bundle.fields["tuning"])  # 0.1.0 has no stages
         rates = Rates.from_json(bundle.fields["rates"]) if "rates" in bundle.fields else None
+        instructions = INSTRUCTION_SETS[bundle.fields["instructions"]] if "instructions" in bundle.fields else None
         target = _describe(wanted)
     offered = matching_devices(request) if request else list_devices()
     device = next((device for device in offered if _identity(device) == wanted), None)
     if device is None:
         found = ", ".join(_describe(_identity(device)) for device in offered) or "no device"
         raise InputError(f"{bundle.path} was compiled for {target}, not for {found}. Run `yolocl compile` here.")
+    if instructions and not processor_features() >= set(instructions.features):
+        raise InputError(f"{bundle.path} needs {instructions.name}, which this CPU lacks. Run `yolocl compile` here.")
     with device_errors(device):
-        backend = open_backend(_BundledContext(context_for(device, threads), bundle), name, precision)
+        context = _BundledContext(context_for(device, threads), bundle)
+        # The instructions passed their self-test when the bundle was made, and another would have to compile.
+        backend = Int8CpuBackend(context, instructions) if instructions else open_backend(context, name, precision)
     assert isinstance(backend, KernelBackend)
     backend.tuning.pin(tuning)
     if isinstance(backend, GpuBackend):

@@ -70,7 +70,7 @@ _RULES = (
         "without --tile, a batch is one frame of each camera",
         lambda a: not a.tile and a.batch != max(len(a.cameras) + len(a.named), 1),
     ),
-    _Rule("compile", "--batch --threads", "a board's circuit does not depend on it", lambda a: a.board),
+    _Rule("compile", "--batch --threads --calibration", "a board's circuit does not depend on it", lambda a: a.board),
     _Rule("compile", "--size", "no model is named", lambda a: a.board and not (a.model or a.cfg or a.weights)),
     _Rule("compile", "--weights", "only the cfg is checked against a board", lambda a: a.board and (a.model or a.cfg)),
     _Rule("download", "--model", "--all takes every model", lambda a: a.all),

@@ -78,7 +78,7 @@ def add_model_options(
     several_models: bool = False,
     from_source: bool = False,
 ) -> None:
-    """`from_source` is for commands that have no use for a bundle or a calibration."""
+    """`from_source` is for commands that have no use for a bundle."""
     add_file_options(parser, several_models=several_models)
     device = parser.add_argument_group("device")
     choices = "gpu, cpu, fpga, reference, an index from `devices`, or part of a name"
@@ -95,9 +95,9 @@ def add_model_options(
     device.add_argument("--resize", choices=("darknet", "opencv"), default="darknet", help="default: darknet")
     device.add_argument("--threads", metavar="N", type=positive, help="the cores to use on a CPU (default: all)")
     if from_source:
-        parser.set_defaults(bundle=None, calibration=None)
-        return
-    device.add_argument("--bundle", metavar="DIR", type=Path, help="kernels from `compile`: nothing is compiled")
+        parser.set_defaults(bundle=None)
+    else:
+        device.add_argument("--bundle", metavar="DIR", type=Path, help="kernels from `compile`: nothing is compiled")
     device.add_argument("--calibration", metavar="FILE", type=Path, help="ranges from `quantize`, for int8")
 
 

@@ -19,6 +19,7 @@ from yolocl.util.stored import fields_of, header, read_stored
 VERSION = 2
 REMEDY = "Make one with `yolocl quantize IMAGES --out FILE` and the same model."
 SMALLEST, LARGEST = 1e-12, 1e30  # of a range
+_RANDOM_RANGE = 6  # random weights keep every layer's values near 1
 
 
 def as_stored(values: Floats) -> list[float]:
@@ -38,7 +39,10 @@ def write_calibration(path: Path, calibration: Calibration, model: str, weights:
 def calibration_for(
     precision: Precision, path: Path | None, network: Network, weights: Path | None
 ) -> Calibration | None:
-    """The calibration that `precision` needs, if any."""
+    """The calibration that `precision` needs, if any. With no `weights` they are random, and need no file."""
+    if precision.calibrated and path is None and weights is None:
+        maps = measured_maps(network).items()
+        return Calibration({name: np.full(channels, _RANDOM_RANGE, np.float32) for name, channels in maps}, VERSION)
     if precision.calibrated and path is None:
         raise InputError(
             f"The precision {precision.name!r} needs a calibration.\n{REMEDY} Then give --calibration FILE."

@@ -14,11 +14,13 @@ from yolocl.engine.steps import device_times
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.graph.network import Floats
 from yolocl.pipeline.runner import Runner
+from yolocl.plan.precision import FP32, INT8
 from yolocl.plan.stages import Conv, Stage
+from yolocl.quantization.stages import Int8Depthwise, is_int8
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.tuning_format import KernelConfig, TuningKey
-from yolocl.tools.verify import relative_error
+from yolocl.tools.verify import mapped_tensor, relative_error
 
 _ROUNDS = 15
 _WORTHWHILE = 0.985  # a smaller gain than this is noise
@@ -41,9 +43,9 @@ def stages_to_tune(runner: Runner) -> int:
 
 
 def _tunable(engine: DeviceEngine[KernelBackend]) -> set[Conv]:
-    """A convolution that is fused into a block has no settings of its own."""
+    """A convolution that is fused into a block has no settings of its own, nor has a depthwise one."""
     alone = (step.stages[0] for step in engine.separate_steps() if len(step.stages) == 1)
-    return {stage for stage in alone if isinstance(stage, Conv)}
+    return {stage for stage in alone if isinstance(stage, Conv) and not isinstance(stage, Int8Depthwise)}
 
 
 def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
@@ -73,13 +75,14 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: TuningKey, can
     timed = together[max(together.index(conv) - 1, 0) : together.index(conv) + 2]
     runs = {current: _launches(engine, timed)}
     want = _outputs(engine, conv, _launches(engine, [conv]))
+    tolerance = (FP32 if backend.precision == INT8 and not is_int8(conv) else backend.precision).tolerance
     for choice in backend.choices(conv, workspace.batch)[:candidates]:
         if choice in runs:
             continue
         try:
             with backend.tuning.trying(key, choice), device_errors(backend.context.device):
                 alone = _launches(engine, [conv])
-                if max(map(relative_error, _outputs(engine, conv, alone), want)) > backend.precision.tolerance:
+                if max(map(relative_error, _outputs(engine, conv, alone), want)) > tolerance:
                     raise DeviceError("its result is wrong")
                 runs[choice] = alone if timed == [conv] else _launches(engine, timed)
         except DeviceError as error:
@@ -112,6 +115,8 @@ def _launches(engine: DeviceEngine[KernelBackend], stages: list[Stage]) -> list[
 
 def _outputs(engine: DeviceEngine[KernelBackend], conv: Conv, launches: list[Launch]) -> list[Floats]:
     """Run into outputs filled with NaN, so that nothing can pass on what an earlier candidate left."""
+    if is_int8(conv):
+        return _int8_outputs(engine, conv, launches)
     workspace = engine.workspace
     for tensor in conv.writes:
         common = engine.backend.common(workspace)
@@ -121,6 +126,19 @@ def _outputs(engine: DeviceEngine[KernelBackend], conv: Conv, launches: list[Lau
         )
     _run(engine, launches)
     return engine.read(conv.writes, workspace.batch)
+
+
+def _int8_outputs(engine: DeviceEngine[KernelBackend], conv: Conv, launches: list[Launch]) -> list[Floats]:
+    """Those of the last image. They are filled with -128, which no result is."""
+    last, outputs = engine.workspace.batch - 1, []
+    for tensor in conv.writes:
+        with mapped_tensor(engine, tensor, last) as values:
+            values.fill(-128)
+    _run(engine, launches)
+    for tensor in conv.writes:
+        with mapped_tensor(engine, tensor, last) as values:
+            outputs.append(values.astype(np.float32))
+    return outputs
 
 
 def _run(engine: DeviceEngine[KernelBackend], launches: list[Launch]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +102,19 @@ def verify_int8(
         yield StageError(index, "whole network in one run", error, 0.0)
 
 
+@contextmanager
+def mapped_tensor(engine: DeviceEngine[KernelBackend], tensor: Tensor, image: int) -> Iterator[NDArray[Any]]:
+    """One image's [C, H, W] in an int8 plan's arena, as bytes or floats, to read or write within the block."""
+    (channels, height, width), root = tensor.shape, tensor.root
+    dtype = np.dtype(np.int8 if tensor.packing > 1 else np.float32)
+    start = 4 * image * engine.plan.image_stride + root.offset * dtype.itemsize
+    map_buffer: Any = cl.enqueue_map_buffer  # its type stub is wrong
+    flags = cl.map_flags.READ | cl.map_flags.WRITE
+    pixels, _ = map_buffer(engine.queue, engine.workspace.arena, flags, start, (height, width, root.pitch), dtype)
+    with pixels.base:
+        yield pixels[..., tensor.offset - root.offset :][..., :channels].transpose(2, 0, 1)
+
+
 def _maps_on_device(engine: DeviceEngine[KernelBackend], images: int) -> dict[int, list[tuple[NDArray[Any], str]]]:
     """Runs the steps one by one. For each layer, the last image's floats or bytes or both, with what made them."""
     plan, seen = engine.plan, {engine.plan.input}
@@ -110,12 +124,8 @@ def _maps_on_device(engine: DeviceEngine[KernelBackend], images: int) -> dict[in
         for tensor in tensors:
             if tensor in plan.layers and tensor not in seen:
                 seen.add(tensor)
-                (channels, height, width), root = tensor.shape, tensor.root
-                pixels = np.empty((height, width, root.pitch), np.int8 if tensor.packing > 1 else np.float32)
-                start = 4 * (images - 1) * plan.image_stride + root.offset * pixels.itemsize
-                cl.enqueue_copy(engine.queue, pixels, engine.workspace.arena, src_offset=start)
-                values = pixels[..., tensor.offset - root.offset :][..., :channels].transpose(2, 0, 1)
-                made.setdefault(plan.layers[tensor], []).append((np.ascontiguousarray(values), label))
+                with mapped_tensor(engine, tensor, images - 1) as values:
+                    made.setdefault(plan.layers[tensor], []).append((values.copy(), label))
 
     for step in engine.separate_steps():
         keep(step.stages[0].reads, "route")  # a route is whole once something reads it

@@ -86,8 +86,6 @@ def _design_for(board: Board, arguments: argparse.Namespace) -> Design:
 def _for_device(arguments: argparse.Namespace) -> Bundle:
     if requested_device(arguments.device) == "reference":
         raise InputError("The reference has nothing to compile. Give --board, or another --device.")
-    if arguments.precision == "int8":
-        raise InputError("In int8 only an FPGA has a bundle, and that needs --board NAME, such as --board emulator.")
     if arguments.backend == "fpga" or choose_device(arguments.device).kind == "fpga":
         raise InputError("An FPGA's bundle needs --board NAME, such as --board emulator.")
     if holds_board_binary(arguments.out):

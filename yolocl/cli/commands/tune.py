@@ -8,7 +8,6 @@ from tqdm import tqdm
 
 from yolocl.cli import options
 from yolocl.cli.results import Results, table
-from yolocl.errors import InputError
 from yolocl.tools.tune import stages_to_tune, tune
 from yolocl.util.numbers import rounded
 
@@ -21,8 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.precision == "int8":
-        raise InputError("tune has settings to search in fp32 and fp16, and none in int8")
     files = options.locate_model(arguments, need_weights=False)
     with options.load_runner(files, arguments) as runner, Results(arguments.json) as results:
         search = tune(runner, arguments.candidates)

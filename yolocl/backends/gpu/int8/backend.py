@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from yolocl.backends.gpu.backend import GpuBackend
-from yolocl.backends.gpu.int8.convolution import bind_conv, bind_epilogue, rank_tiles
+from yolocl.backends.gpu.int8.convolution import Int8Tile, bind_conv, bind_epilogue, rank_tiles
 from yolocl.backends.gpu.int8.dot import working_dot
 from yolocl.engine.device_engine import DeviceEngine
 from yolocl.engine.steps import Step
@@ -18,11 +18,12 @@ from yolocl.engine.workspace import WINDOW, Workspace, window_fields
 from yolocl.graph.layers import Shape
 from yolocl.graph.network import Network, Weights
 from yolocl.plan.precision import FP32, INT8, Precision
-from yolocl.plan.stages import Gather, Reduce, Stage, Unary
+from yolocl.plan.stages import Conv, Gather, Reduce, Stage, Unary
 from yolocl.quantization.planner import make_int8_plan
 from yolocl.quantization.scales import Quantization
 from yolocl.quantization.stages import Dequantize, Int8Conv, Int8Depthwise, Quantize, gathered_places, is_int8
 from yolocl.runtime.launch import GroupTooLarge, Kernel, Launch, fit_group
+from yolocl.runtime.tuning_format import KernelConfig
 
 
 class Int8GpuBackend(GpuBackend):
@@ -39,6 +40,9 @@ class Int8GpuBackend(GpuBackend):
         plan = make_int8_plan(network, weights, wanted, self.target, quantization)
         return DeviceEngine(self, network, weights, wanted, batch, plan)
 
+    def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
+        return [*rank_tiles(conv, batch, self.device)] if isinstance(conv, Int8Conv) else super().choices(conv, batch)
+
     def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
         for in_int8, run in groupby(stages, is_int8):
             if in_int8:
@@ -50,7 +54,8 @@ class Int8GpuBackend(GpuBackend):
         if isinstance(stage, Int8Depthwise):
             return self._depthwise(stage, workspace)
         if isinstance(stage, Int8Conv):
-            *better, last = rank_tiles(stage, workspace.batch, self.device)
+            chosen = Int8Tile(*self.choose(stage, workspace.batch))
+            *better, last = dict.fromkeys([chosen, *rank_tiles(stage, workspace.batch, self.device)])
             for tile in better:
                 with suppress(GroupTooLarge):  # only the built kernel can tell
                     return bind_conv(stage, tile, working_dot(self.context), workspace)
