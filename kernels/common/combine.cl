@@ -6,7 +6,7 @@
 
 // activate(f[0] * in + f[1] * other + f[2]), where `factors` is [3][span]. A larger `other` is read at every r-th
 // pixel, and a smaller one is added to every r-th pixel. Where f[1] is zero, `other` may hold anything.
-COMMON_KERNEL add(global stored *arena, Tensor in, Tensor out, Tensor other, global const vec *factors, float slope) {
+COMMON_KERNEL add(ARENA, Tensor in, Tensor out, Tensor other, global const vec *factors, float slope) {
     int skip = max(other.width / out.width, 1);
     int spread = max(out.width / other.width, 1);
     int vectors = out.span / VEC;
@@ -24,7 +24,7 @@ COMMON_KERNEL add(global stored *arena, Tensor in, Tensor out, Tensor other, glo
 }
 
 // `other` may have a single pixel, or a single channel.
-COMMON_KERNEL multiply(global stored *arena, Tensor in, Tensor out, Tensor other) {
+COMMON_KERNEL multiply(ARENA, Tensor in, Tensor out, Tensor other) {
     FOR_EACH_VECTOR(out) {
         global const stored *by = arena + pixel_at(other, image, min(y, other.height - 1), min(x, other.width - 1));
         vec factor = other.channels == 1 ? (vec)load1(by) : load(by + c);

@@ -4,7 +4,7 @@
 #include "common/grid.cl"
 #include "common/activations.cl"
 
-COMMON_KERNEL copy(global stored *arena, Tensor in, Tensor out, float scale, float shift, float slope) {
+COMMON_KERNEL copy(ARENA, Tensor in, Tensor out, float scale, float shift, float slope) {
     int repeat = out.height / in.height;
     FOR_EACH_VECTOR(out) {
         vec value = c < in.channels ? load(arena + pixel_at(in, image, y / repeat, x / repeat) + c) : (vec)0.0f;

@@ -7,7 +7,7 @@
 
 enum { MAXIMUM, MEAN, SUM };
 
-COMMON_KERNEL pool(global stored *arena, Tensor in, Tensor out, Window window) {
+COMMON_KERNEL pool(ARENA, Tensor in, Tensor out, Window window) {
     FOR_EACH_VECTOR(out) {
         int top = y * window.stride_y - window.top;
         int bottom = min(top + window.height, in.height);

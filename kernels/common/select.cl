@@ -4,7 +4,7 @@
 #include "common/grid.cl"
 
 // table is [pixel][channel], and holds places relative to the input's first element.
-COMMON_KERNEL gather(global stored *arena, Tensor in, Tensor out, global const int *table) {
+COMMON_KERNEL gather(ARENA, Tensor in, Tensor out, global const int *table) {
     FOR_EACH_ELEMENT(out) {
         stored value = 0;
         if (c < out.channels) value = arena[pixel_at(in, image, 0, 0) + table[(y * out.width + x) * out.channels + c]];
@@ -12,7 +12,7 @@ COMMON_KERNEL gather(global stored *arena, Tensor in, Tensor out, global const i
     }
 }
 
-COMMON_KERNEL channel_max(global stored *arena, Tensor in, Tensor out) {
+COMMON_KERNEL channel_max(ARENA, Tensor in, Tensor out) {
     FOR_EACH_ELEMENT(out) {
         float best = -FLT_MAX;
         for (int k = c; k < in.channels; k += out.channels)

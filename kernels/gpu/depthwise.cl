@@ -5,8 +5,8 @@
 //
 //   weights  [tap][vector], then the biases      squeeze  [vector of channels][hidden]
 //
-// CONVOLVES  0 to squeeze `in` as it is
-// SQUEEZES   1 to squeeze
+// CONVOLVES  the layer's `convolves`: 0 to squeeze `in` as it is
+// SQUEEZES   1 if it has hidden values
 
 #include "common/tensor.cl"
 #include "common/grid.cl"
@@ -17,15 +17,14 @@
 typedef struct {
     Window window;
     Activation activation;
-    int run, hidden;
-    int unused[4];
+    int run, hidden, convolves;
+    int unused[3];
 } Layer;
 
 // Writes the run from (y, x), and returns its sum.
 INLINE vec convolve_run(global stored *arena, Tensor in, Tensor out, global const vec *weights, Layer layer,
-                        int y, int x, int vector) {
+                        int image, int y, int x, int vector) {
     Window window = layer.window;
-    int image = get_global_id(1);
     int vectors = out.span / VEC;
     int top = y * window.stride_y - window.top;
     int left = x * window.stride_x - window.left;
@@ -48,29 +47,28 @@ INLINE vec convolve_run(global stored *arena, Tensor in, Tensor out, global cons
     return total;
 }
 
-COMMON_KERNEL depthwise(global stored *arena, Tensor in, Tensor out, global const vec *restrict weights,
+COMMON_KERNEL depthwise(ARENA, Tensor in, Tensor out, global const vec *restrict weights,
                         global const vec *restrict squeeze, global float *shares, Strips strips, Layer given) {
     const Layer layer = SIZES;
-    Place at = place_in(strips, out);
+    Place at = place_in(strips, out, GROUP_ID);
     uint runs = at.active ? (out.height + layer.run - 1) / layer.run * out.width : 0;
     vec total = 0.0f;
-#if CONVOLVES
-    _Pragma("unroll 1") for (uint n = at.first; n < runs; n += at.step)
-        total += convolve_run(arena, in, out, weights, layer, n / out.width * layer.run, n % out.width, at.vector);
-#else
-    for (uint n = at.first; n < runs; n += at.step)
-        total += load(arena + pixel_at(in, get_global_id(1), 0, n) + VEC * at.vector);
-#endif
-#if SQUEEZES
-    local vec shared[GROUP_SIZE], totals[GROUP_SIZE];
-    totals[get_local_id(0)] = column_sum(shared, total, strips.lanes, strips.rows);
-    barrier(CLK_LOCAL_MEM_FENCE);
+    _Pragma("unroll 1") for (uint n = at.first; CONVOLVES && n < runs; n += at.step) {
+        int y = n / out.width * layer.run;
+        total += convolve_run(arena, in, out, weights, layer, IMAGE, y, n % out.width, at.vector);
+    }
+    for (uint n = at.first; !CONVOLVES && n < runs; n += at.step)
+        total += load(arena + pixel_at(in, IMAGE, 0, n) + VEC * at.vector);
+    if (!SQUEEZES) return;
+    LOCAL_ARRAY(shared, 2 * GROUP_SIZE);
+    local vec *totals = shared + GROUP_SIZE;
+    totals[LOCAL_ID] = column_sum(shared, total, strips.lanes, strips.rows);
+    sync_group();
     squeeze += at.strip * strips.lanes * layer.hidden;
-    shares += (get_group_id(1) * get_num_groups(0) + get_group_id(0)) * layer.hidden;
-    for (int h = get_local_id(0); h < layer.hidden; h += GROUP_SIZE) {
+    shares += (IMAGE * strips.strips * strips.parts + GROUP_ID) * layer.hidden;
+    for (int h = LOCAL_ID; h < layer.hidden; h += GROUP_SIZE) {
         float share = 0.0f;
         for (uint lane = 0; lane < strips.lanes; lane++) share += dot(totals[lane], squeeze[lane * layer.hidden + h]);
         shares[h] = share;
     }
-#endif
 }

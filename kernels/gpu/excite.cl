@@ -13,15 +13,16 @@ typedef struct {
     Activation of_hidden, of_gate;
     uint hidden;  // vectors, at most GROUP_SIZE
     int unused[3];
-} Layer;
+} Excitation;
 
-COMMON_KERNEL excite(global stored *arena, Tensor in, Tensor out, global const vec *restrict weights,
-                     global const vec *restrict shares, int share_count, Strips strips, Layer given) {
-    const Layer layer = SIZES;
-    local vec shared[GROUP_SIZE], results[GROUP_SIZE];
-    Place at = place_in(strips, out);
-    uint item = get_local_id(0);
-    uint image = get_global_id(1);
+COMMON_KERNEL excite(ARENA, Tensor in, Tensor out, global const vec *restrict weights,
+                     global const vec *restrict shares, int share_count, Strips strips, Excitation given) {
+    const Excitation layer = SIZES;
+    LOCAL_ARRAY(shared, 2 * GROUP_SIZE);
+    local vec *results = shared + GROUP_SIZE;
+    Place at = place_in(strips, out, GROUP_ID);
+    uint item = LOCAL_ID;
+    uint image = IMAGE;
     uint vectors = out.span / VEC;
     uint pixels = at.active ? out.height * out.width : 0;
 
@@ -32,7 +33,7 @@ COMMON_KERNEL excite(global stored *arena, Tensor in, Tensor out, global const v
     for (uint i = item; i < count; i += rows * layer.hidden) sum += shares[i];
     sum = column_sum(shared, sum, layer.hidden, rows);
     if (item < layer.hidden) results[item] = apply(layer.of_hidden, sum / (in.height * in.width) + weights[item]);
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sync_group();
 
     weights += layer.hidden + min(at.vector, vectors - 1);
     vec bias = weights[VEC * layer.hidden * vectors];
@@ -44,7 +45,7 @@ COMMON_KERNEL excite(global stored *arena, Tensor in, Tensor out, global const v
     }
     sum = column_sum(shared, sum, strips.lanes, min(strips.rows, layer.hidden));
     if (item < strips.lanes) results[item] = apply(layer.of_gate, sum + bias);
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sync_group();
 
     vec gate = results[at.lane];
     for (uint n = at.first; n < pixels; n += 4 * at.step) {

@@ -16,7 +16,7 @@ INLINE vec combine(vec a, vec b) { return KIND == MAXIMUM ? (b > a ? b : a) : a 
 COMMON_KERNEL large_pool(global stored *arena, Tensor in, Tensor out, Window window, global vec *partials,
                          int partial_count, Strips strips) {
     local vec shared[GROUP_SIZE];
-    Place at = place_in(strips, out);
+    Place at = place_in(strips, out, GROUP_ID);
     uint image = get_global_id(1);
     uint vectors = out.span / VEC;
     uint pixel = image * out.height * out.width + at.rest;

@@ -15,7 +15,7 @@
 #define MAX_RUN 4  // a run is the pixels, one below the other, that a work-item makes: their windows overlap
 #define EACH_OF_RUN(r, run) UNROLLED(r, MAX_RUN) if (r < (run))
 
-enum { LINEAR, MISH, SWISH, LOGISTIC };  // the functions of yolocl/plan/activations.py. LINEAR applies the slope
+#include "common/functions.cl"
 
 typedef struct {
     int function;

@@ -33,15 +33,15 @@ typedef struct {
     uint patch_width, patch_pixels;
 } Tile;
 
-#define SHARED_OUT(n, count) _Pragma("unroll 1") for (uint n = get_local_id(0); n < (count); n += GROUP_SIZE)
+#define SHARED_OUT(n, count) _Pragma("unroll 1") for (uint n = LOCAL_ID; n < (count); n += GROUP_SIZE)
 
-INLINE Tile tile_of(Block b, Tensor out) {
+INLINE Tile tile_of(Block b, Tensor out, uint image, uint group) {
     Window window = b.window;
     uint across = (out.width + b.width - 1) / b.width;
     Tile t;
-    t.image = get_global_id(1);
-    t.y = (uint)get_group_id(0) / across * b.height;
-    t.x = (uint)get_group_id(0) % across * b.width;
+    t.image = image;
+    t.y = group / across * b.height;
+    t.x = group % across * b.width;
     t.top = t.y * window.stride_y - window.top;
     t.left = t.x * window.stride_x - window.left;
     t.pixels = b.height * b.width;
@@ -52,7 +52,7 @@ INLINE Tile tile_of(Block b, Tensor out) {
 }
 
 INLINE void copy_patch(local vec *patch, global const stored *arena, Tensor in, Block b, Tile t) {
-    _Pragma("unroll 4") for (uint n = get_local_id(0); n < t.patch_pixels * b.channels; n += GROUP_SIZE) {
+    _Pragma("unroll 4") for (uint n = LOCAL_ID; n < t.patch_pixels * b.channels; n += GROUP_SIZE) {
         uint pixel = n / b.channels;
         int y = t.top + pixel / t.patch_width;
         int x = t.left + pixel % t.patch_width;
@@ -140,11 +140,11 @@ INLINE void write_tile(global stored *arena, Tensor out, Tensor residual, local 
     }
 }
 
-COMMON_KERNEL separable(global stored *arena, Tensor in, Tensor out, Tensor residual,
-                        global const vec *restrict weights, Block given) {
+COMMON_KERNEL separable(ARENA, Tensor in, Tensor out, Tensor residual, global const vec *restrict weights,
+                        Block given) {
     const Block b = SIZES;
-    local vec shared[LOCAL_VECTORS];
-    Tile t = tile_of(b, out);
+    LOCAL_ARRAY(shared, LOCAL_VECTORS);
+    Tile t = tile_of(b, out, IMAGE, GROUP_ID);
     local vec *filtered = shared;
     local vec *patch = shared + t.pixels * t.pitch;
     if (b.inputs) {
@@ -153,11 +153,11 @@ COMMON_KERNEL separable(global stored *arena, Tensor in, Tensor out, Tensor resi
     } else {
         copy_patch(patch, arena, in, b, t);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sync_group();
     filter_patch(filtered, patch, weights, b, t);
     weights += (b.window.height * b.window.width + 1) * b.channels;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sync_group();
     project(patch, filtered, weights, b, t);
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sync_group();
     write_tile(arena, out, residual, patch, weights + VEC * b.channels * b.filters, b, t);
 }

@@ -16,10 +16,9 @@ typedef struct {
     bool active;       // false for the work-items that are left over
 } Place;
 
-INLINE Place place_in(Strips s, Tensor t) {
+INLINE Place place_in(Strips s, Tensor t, uint group) {
     Place at;
-    uint item = get_local_id(0);
-    uint group = get_group_id(0);
+    uint item = LOCAL_ID;
     at.lane = item % s.lanes;
     at.row = item / s.lanes;
     at.strip = group % s.strips;
@@ -34,9 +33,9 @@ INLINE Place place_in(Strips s, Tensor t) {
 
 // With the work-items in rows of `width`: the sum of this one's column, in a fixed order. Only the first row gets it.
 INLINE vec column_sum(local vec *shared, vec value, uint width, uint rows) {
-    uint item = get_local_id(0);
+    uint item = LOCAL_ID;
     shared[item] = value;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    sync_group();
     if (item < width)
         for (uint row = 1; row < rows; row++) value += shared[row * width + item];
     return value;

@@ -8,16 +8,21 @@
 //
 // SHAPES  EACH(number, blocks of 16 pixels, filters) for each shape of a warp's sums that is in use
 // WIDEST  the most filters of any of them
+// ROOM    the vectors of local memory that guests need
 
 #define STAGE_SPACE local
 #define GROUP_SIZE 128
+#define sync_group() barrier(CLK_LOCAL_MEM_FENCE)
 #include "nvidia/ptx.cl"
 #include "nvidia/stage.cl"
 #include "nvidia/epilogue.cl"
 #include "nvidia/tickets.cl"
 
 typedef struct {
-    uint4 weights[2][WIDEST * 8];
+    union {
+        uint4 weights[2][WIDEST * 8];
+        float4 room[ROOM];
+    };
     Job job;
     uint ticket, arrived;
 } SharedMemory;
@@ -123,10 +128,12 @@ INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, globa
                         job->filter_tile * filters);
 }
 
+#include "nvidia/guests.cl"
+
 kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 void run_stages(global uint *state, int images, int jobs, global const Stage *stages, int stage_count,
                 global ushort *arena, global const uint4 *constants, global float4 *splitk_partials,
-                global uint *arrivals) {
+                global uint *arrivals, global uchar *guest_memory) {
     local SharedMemory shared;
     DECLARE_WARP(warp);
     JobQueue queue = {state, stages, stage_count, images, jobs};
@@ -147,7 +154,13 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
 #define EACH(number, blocks, filters) \
         if (shared.job.stage.shape == number) \
             run_job(warp, &shared, queue, arena, constants, splitk_partials, arrivals, blocks, filters);
-        SHAPES
+        if (IS_GUEST(&shared.job.stage)) {
+            await_inputs(&shared.job, queue, t, GROUP_SIZE);
+            barrier(CLK_GLOBAL_MEM_FENCE);
+            run_guest(&shared.job, shared.room, arena, guest_memory);
+        } else {
+            SHAPES
+        }
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
         publish(&shared.job, images_of(&shared.job), queue, t, GROUP_SIZE);
     }

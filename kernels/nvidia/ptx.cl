@@ -94,6 +94,13 @@ INLINE uint inc_acq_rel(global uint *word, uint last) {
     return last;
 }
 
+// The compiler cannot move what follows from this out of a loop, where it would hold registers all the time.
+INLINE uint unhoisted_local_id(void) {
+    uint id;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(id));
+    return id;
+}
+
 INLINE void trap(void) { asm volatile("trap;"); }  // the launch fails, and the host gets an error
 
 #else
@@ -143,6 +150,7 @@ INLINE void copy_async(local uint4 *to, global const uint4 *from) { *to = *from;
 INLINE void await_copies(void) {}
 INLINE uint load_acquire(global uint *word) { return atomic_or(word, 0); }
 INLINE void add_release(global uint *word, uint amount) { atomic_add(word, amount); }
+INLINE uint unhoisted_local_id(void) { return get_local_id(0); }
 INLINE void trap(void) {}
 
 INLINE uint inc_relaxed(global uint *word, uint last) {

@@ -18,7 +18,7 @@ typedef struct {
     uint offset, pitch;  // a pitch of 0 means that the tensor is absent
 } View;
 
-enum { LINEAR, MISH, SWISH, LOGISTIC };  // the functions of yolocl/plan/activations.py. LINEAR applies the slope
+#include "common/functions.cl"
 
 typedef struct {
     View source, output, pooled, upsampled, residual;
@@ -35,8 +35,16 @@ typedef struct {
     uint awaited;        // the previous stage's count when it has finished an image; 0 in the first stage
     uint steps_per_slot;
     FastDivisor dilation;
-    uint unused[2];  // so that a Job is whole vectors
+    uint guest;      // 0 in a convolution. Otherwise see guests.cl
+    uint unused[1];  // so that a Job is whole vectors
 } Stage;
+
+#ifdef GUESTS
+#define HAS_GUESTS 1
+#else
+#define HAS_GUESTS 0
+#endif
+#define IS_GUEST(s) (HAS_GUESTS && (s)->guest)
 
 INLINE uint divide(uint n, FastDivisor d, uint *remainder) {
     uint quotient = mul_hi(n, d.inverse);

@@ -12,6 +12,8 @@
 // A slot holds `steps_per_slot` steps: first their weights, then their pixels. A step has a row of 128 bytes for each
 // filter or pixel, in wgmma's 128-byte swizzle. Weights are stored as [filter tile][step], already in that form.
 //
+// A guest's job takes one slot as its local memory, and runs on warps 8 to 15. The others only pass that slot on.
+//
 // OpenCL's compiler targets sm_90, so sm_90a's lines pass through it as `//W` comments, which the host then uncovers.
 //
 // SHAPES    EACH(number, blocks of 64 pixels, filters) for each shape of a warpgroup's sums
@@ -26,11 +28,12 @@
 #include "nvidia/hopper/control.cl"
 #include "nvidia/hopper/im2col.cl"
 #include "nvidia/hopper/gemm.cl"
+#include "nvidia/hopper/guest.cl"
 
 kernel __attribute__((reqd_work_group_size(512, 1, 1)))
 void run_stages(global uint *state, int images, int jobs, global const Stage *stages, int stage_count,
                 global ushort *arena, global const uint4 *constants, global float4 *splitk_partials,
-                global uint *arrivals) {
+                global uint *arrivals, global uchar *guest_memory) {
     local SharedMemory shared;
     JobQueue queue = {state, stages, stage_count, images, jobs};
     uint slots;
@@ -70,7 +73,11 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
 #define EACH(number, blocks, filters) \
             if (shape == number) \
                 gemm_job(&shared, slots, arena, splitk_partials, arrivals, n, &used, warp - 8, blocks, filters);
-            SHAPES
+            if (HAS_GUESTS && shfl(0, job->stage.guest, 0)) {
+                guest_job(&shared, slots, arena, guest_memory, job, used++);
+            } else {
+                SHAPES
+            }
             warp_arrive(shared.done + n % JOBS);
         }
     }

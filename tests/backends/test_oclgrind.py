@@ -63,6 +63,7 @@ def test_common_kernels(simulate, function, backend):
     "call",
     [
         ("emulated_stem",),
+        ("emulated_guests",),
         ("emulated_tile", 64, 64, "whole", "turing"),
         ("emulated_tile", 128, 32, "split"),
     ],

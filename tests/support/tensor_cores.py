@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.blocks import depthwise, excitation, inverted_residual
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from yolocl.backends.nvidia.backend import MmaBackend, TuringBackend
@@ -12,6 +13,17 @@ from yolocl.runtime.devices import list_devices
 
 NVIDIA_BACKENDS = ["nvidia", "nvidia-mma", "nvidia-turing"]
 SHORTCUT = "[shortcut] from=-2 activation=linear"
+
+# Every kind of guest, among convolutions.
+GUESTS = " ".join(
+    [
+        conv(16, 1) + "[maxpool] size=2 stride=1",
+        inverted_residual(20, 16) + "[shortcut] from=-4 activation=leaky",
+        depthwise(16, 5, "swish") + excitation(16, 5) + excitation(16, 3),
+        "[reorg] stride=2" + depthwise(64, 3, "mish") + "[upsample] stride=2",
+        "[sam] from=-1 [shortcut] from=0 activation=leaky" + conv(8, 1),
+    ]
+)
 
 
 def half_backend(name):
@@ -36,6 +48,14 @@ def force_tile(backend, tile, split):
     return used
 
 
+def check_guests(folder, backend, layers, **size):
+    """A full batch and a partial one, each in one launch."""
+    network, weights, x = case_of(folder, layers, batch=3, channels=8, **size)
+    with model_of(network, weights, backend, batch=2) as model:
+        assert len(model.runner.engine().steps) == 1
+        assert_as_reference(model, network, weights, x)
+
+
 def emulated_backend(kind=MmaBackend):
     (device,) = list_devices()
     return kind(context_for(device), FP16)
@@ -51,6 +71,10 @@ def emulated_tile(folder, pixels, filters, split, family="ampere"):
     used = force_tile(backend, (int(pixels), int(filters)), split == "split")
     assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
     assert max(tiling.splits for tiling in used) == (2 if split == "split" else 1)
+
+
+def emulated_guests(folder):
+    check_guests(folder, emulated_backend(), GUESTS, width=2, height=2)
 
 
 def emulated_stem(folder):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from yolocl.engine.workspace import WINDOW, Workspace, activation_settings, window_fields
-from yolocl.graph.layers import Window
+from yolocl.engine.calls import Call, pack_argument
+from yolocl.engine.workspace import Workspace, activation_settings
 from yolocl.plan import stages
 from yolocl.plan.stages import Stage, Tensor
 from yolocl.runtime.launch import Kernel, Launch, fit_group
@@ -28,49 +28,27 @@ class CommonKernels:
 
     def bind(self, file: str, name: str, items: int, *arguments: Any, macros: Macros | None = None) -> Launch:
         """A kernel of kernels/common/ whose first argument is the arena, with `items` work-items for each image."""
+        return self.build(_call(file, name, items, *arguments, macros=macros))
+
+    def build(self, call: Call) -> Launch:
         workspace = self.workspace
-        values = [self._argument(value) for value in arguments]
+        values = [pack_argument(value, workspace) for value in call.arguments]
 
-        def build(group_size: int) -> Kernel:
-            settings = {"VEC": self.vector, **workspace.precision.macros, "GROUP_SIZE": group_size, **(macros or {})}
-            return workspace.context.kernel(f"common/{file}.cl", name, settings, workspace.arena, *values)
+        def kernel_for(group_size: int) -> Kernel:
+            settings = {"VEC": self.vector, **workspace.precision.macros, "GROUP_SIZE": group_size, **call.macros}
+            return workspace.context.kernel(call.file, call.name, settings, workspace.arena, *values)
 
-        kernel, size = fit_group(build, self.group_size, workspace.context.device)
-        groups = -(-items // size)
+        kernel, size = fit_group(kernel_for, self.group_size, workspace.context.device)
+        groups = -(-call.items // size)
         return Launch(kernel, lambda images: (groups, images), (size, 1))
-
-    def _argument(self, value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return self.workspace.tensor(value)
-        return WINDOW.pack(window_fields(value)) if isinstance(value, Window) else value
 
     def launch(self, stage: Stage) -> Launch:
         assert isinstance(stage, stages.Unary)
-        source, output, upload = stage.source, stage.output, self.workspace.context.upload
-        vectors, elements = self.items(output, output.span // self.vector), self.items(output, output.span)
+        source, output = stage.source, stage.output
         match stage:
-            case stages.Copy():
-                macros, slope = activation_settings(stage.activation)
-                aligned = all(n % self.vector == 0 for n in (source.offset, source.span, output.offset, output.span))
-                settings = (float(stage.scale), float(stage.shift), slope)
-                items, vector = (vectors, self.vector) if aligned else (elements, 1)
-                return self.bind("copy", "copy", items, source, output, *settings, macros={**macros, "VEC": vector})
-            case stages.Reduce():
-                kind = POOL_KINDS[stage.kind]
-                return self.bind("pool", "pool", vectors, source, output, stage.window, macros={"KIND": kind})
-            case stages.Add():
-                return self.add(stage, output, "linear")
-            case stages.Multiply():
-                return self.bind("combine", "multiply", vectors, source, output, stage.other)
-            case stages.Gather():
-                channel, pixel = np.divmod(stage.table().transpose(1, 2, 0), source.shape.pixels)
-                table = upload((pixel * source.pitch + channel).astype(np.int32))
-                return self.bind("select", "gather", elements, source, output, table)
-            case stages.ChannelMaxStage():
-                return self.bind("select", "channel_max", elements, source, output)
             case stages.LocalConv():
                 kernel, bias = stage.filters()
-                weights, biases = upload(kernel.transpose(0, 1, 2, 4, 5, 3)), upload(bias.transpose(1, 2, 0))
+                weights, biases = kernel.transpose(0, 1, 2, 4, 5, 3), bias.transpose(1, 2, 0)
                 tasks, length = output.shape.pixels * output.span, source.shape.channels
                 return self._in_teams(
                     "local", "local_conv", tasks, length, source, output, stage.window, weights, biases
@@ -78,22 +56,48 @@ class CommonKernels:
             case stages.SoftmaxStage():
                 bounds = np.array([*_softmax_starts(stage), output.shape.size], np.int32)
                 runs, longest = len(bounds) - 1, int(np.diff(bounds).max())
-                arguments = source, output, upload(bounds), runs, float(stage.temperature)
+                arguments = source, output, bounds, runs, float(stage.temperature)
                 return self._in_teams("normalize", "softmax", runs, longest, *arguments)
+        return self.build(self.call(stage))
+
+    def call(self, stage: stages.Unary) -> Call:
+        """For a stage whose work-items are independent of each other."""
+        source, output = stage.source, stage.output
+        vectors, elements = self.items(output, output.span // self.vector), self.items(output, output.span)
+        match stage:
+            case stages.Copy():
+                macros, slope = activation_settings(stage.activation)
+                aligned = all(n % self.vector == 0 for n in (source.offset, source.span, output.offset, output.span))
+                settings = (float(stage.scale), float(stage.shift), slope)
+                items, vector = (vectors, self.vector) if aligned else (elements, 1)
+                return _call("copy", "copy", items, source, output, *settings, macros={**macros, "VEC": vector})
+            case stages.Reduce():
+                kind = POOL_KINDS[stage.kind]
+                return _call("pool", "pool", vectors, source, output, stage.window, macros={"KIND": kind})
+            case stages.Add():
+                return self.add(stage, output, "linear")
+            case stages.Multiply():
+                return _call("combine", "multiply", vectors, source, output, stage.other)
+            case stages.Gather():
+                channel, pixel = np.divmod(stage.table().transpose(1, 2, 0), source.shape.pixels)
+                table = (pixel * source.pitch + channel).astype(np.int32)
+                return _call("select", "gather", elements, source, output, table)
+            case stages.ChannelMaxStage():
+                return _call("select", "channel_max", elements, source, output)
             case stages.Normalize():
                 flags = "softmax" in stage.kind, "maxval" in stage.kind
-                return self.bind("normalize", "normalize_channels", self.items(output, 1), source, output, *flags)
+                return _call("normalize", "normalize_channels", self.items(output, 1), source, output, *flags)
         raise TypeError(f"no kernel runs {stage.label}")
 
-    def add(self, stage: stages.Add, output: Tensor, activation: str) -> Launch:
+    def add(self, stage: stages.Add, output: Tensor, activation: str) -> Call:
         """The stage with an activation after it, into `output`."""
         channels = output.shape.channels
         factors = np.zeros((3, output.span), np.float32)
         factors[:, :channels] = stage.factors() if stage.factors else [[1], [1], [0]]
         factors[1, stage.other.shape.channels :] = 0
         macros, slope = activation_settings(activation)
-        arguments = stage.source, output, stage.other, self.workspace.context.upload(factors), slope
-        return self.bind("combine", "add", self.items(output, output.span // self.vector), *arguments, macros=macros)
+        arguments = stage.source, output, stage.other, factors, slope
+        return _call("combine", "add", self.items(output, output.span // self.vector), *arguments, macros=macros)
 
     def _in_teams(self, file: str, name: str, tasks: int, length: int, *arguments: Any) -> Launch:
         """A kernel that uses common/team.cl, for tasks of `length` values. Its last argument is the team's size."""
@@ -103,6 +107,10 @@ class CommonKernels:
         launch.kernel.set(1 + len(arguments), team_size)
         groups = -(-tasks // (group_size // team_size))
         return Launch(launch.kernel, lambda images: (groups, images), launch.group_size)
+
+
+def _call(file: str, name: str, items: int, *arguments: Any, macros: Macros | None = None) -> Call:
+    return Call(f"common/{file}.cl", name, items, arguments, macros or {})
 
 
 def _softmax_starts(stage: stages.SoftmaxStage) -> list[int]:

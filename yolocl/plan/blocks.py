@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from yolocl.graph.layers import Window
 from yolocl.plan.planner import Plan
 from yolocl.plan.stages import Add, Conv, Copy, Depthwise, Multiply, Reduce, Stage
 
 LONGEST_BLOCK = 5  # stages
+
+Bound = TypeVar("Bound")
 
 
 class Separable(NamedTuple):
@@ -46,6 +48,17 @@ class BlockFinder:
     def __init__(self, plan: Plan, vector: int) -> None:
         self._vector = vector
         self._private = plan.private_tensors()
+
+    def partition(self, stages: Iterable[Stage], bind: Callable[[Block], Bound | None]) -> Iterator[Bound | Stage]:
+        """In order, what `bind` makes of each block, and the stages of none. It gives None to leave a block apart."""
+        waiting = list(stages)
+        while waiting:
+            block = self.at_start(waiting)
+            if block and (bound := bind(block)):
+                yield bound
+                del waiting[: len(stages_of(block))]
+            else:
+                yield waiting.pop(0)
 
     def at_start(self, stages: Sequence[Stage]) -> Block | None:
         """The block that these stages begin with."""

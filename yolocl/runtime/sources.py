@@ -43,5 +43,14 @@ def program_text(file: str, macros: Macros) -> str:
 
 @cache
 def _expanded(file: str) -> str:
-    text = (data_folder("kernels") / file).read_text(encoding="utf-8")
-    return _INCLUDE.sub(lambda match: _expanded(match[1]), text)
+    """Each file is written in once, where it is first included."""
+    seen: set[str] = set()
+
+    def text_of(name: str) -> str:
+        if name in seen:
+            return ""
+        seen.add(name)
+        text = (data_folder("kernels") / name).read_text(encoding="utf-8")
+        return _INCLUDE.sub(lambda match: text_of(match[1]), text)
+
+    return text_of(file)

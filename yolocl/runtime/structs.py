@@ -57,6 +57,10 @@ class Struct:
     def size(self) -> int:
         return self._layout.size
 
+    @property
+    def zeros(self) -> Fields:
+        return {field.name: None if field.nested else 0 for field in self._fields if field.name != "unused"}
+
     @cached_property
     def names(self) -> KeysView[str]:
         return dict.fromkeys(field.name for field in self._fields if field.name != "unused").keys()

@@ -61,18 +61,19 @@ def tune(runner: Runner, candidates: int) -> Iterator[Tuned]:
             if isinstance(stage, Conv) and stage in tunable and (key := TuningKey.of(stage, batch)) not in done:
                 done.add(key)
                 _run(engine, earlier)
-                result = _search(engine, stage, key, candidates)
+                result = _search(engine, stage, tunable, candidates)
                 backend.tuning.store(key, result.choice)
                 yield result
             earlier += _launches(engine, [stage])
 
 
-def _search(engine: DeviceEngine[KernelBackend], conv: Conv, key: TuningKey, candidates: int) -> Tuned:
+def _search(engine: DeviceEngine[KernelBackend], conv: Conv, tunable: set[Conv], candidates: int) -> Tuned:
     backend, workspace = engine.backend, engine.workspace
-    current = backend.choose(conv, workspace.batch)
-    # Stages that share a launch overlap, so a stage is timed together with those next to it.
+    key, current = TuningKey.of(conv, workspace.batch), backend.choose(conv, workspace.batch)
+    # Stages that share a launch overlap, so a stage is timed together with the convolutions next to it.
     together = next(step.stages for step in engine.steps if conv in step.stages)
-    timed = together[max(together.index(conv) - 1, 0) : together.index(conv) + 2]
+    near = together[max(together.index(conv) - 1, 0) : together.index(conv) + 2]
+    timed: list[Stage] = [stage for stage in near if stage in tunable]
     runs = {current: _launches(engine, timed)}
     want = _outputs(engine, conv, _launches(engine, [conv]))
     tolerance = (FP32 if backend.precision == INT8 and not is_int8(conv) else backend.precision).tolerance

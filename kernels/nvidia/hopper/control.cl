@@ -57,6 +57,10 @@ INLINE void load_weights(local SharedMemory *shared, uint slots, global const ui
     local const Job *job;
     for (uint n = 0, used = 0; (job = await_job(shared, n))->running; n++) {
         local const Stage *s = &job->stage;
+        if (IS_GUEST(s)) {
+            pass_slot(shared, used++);
+            continue;
+        }
         global const uint4 *weights = weights_of(constants, job);
         uint step_bytes = s->tile_filters * 128;
         uint bias_bytes = s->tile_filters * 4;

@@ -47,10 +47,17 @@ INLINE void im2col_job(local SharedMemory *shared, uint slots, global const usho
     }
 }
 
+INLINE void admit_guest(local SharedMemory *shared, uint n, uint used, uint t) {
+    mbarrier_wait(shared->ready + n % JOBS, n / JOBS);
+    pass_slot(shared, used);
+    if (t == 0) mbarrier_arrive(&shared->next_wanted);
+}
+
 INLINE void load_pixels(local SharedMemory *shared, uint slots, global const ushort *arena, uint t) {
     local const Job *job;
     for (uint n = 0, used = 0; (job = await_job(shared, n))->running; n++) {
-        if (job->stage.tile_pixels == 64) im2col_job(shared, slots, arena, n, &used, t, 4);
+        if (IS_GUEST(&job->stage)) admit_guest(shared, n, used++, t);
+        else if (job->stage.tile_pixels == 64) im2col_job(shared, slots, arena, n, &used, t, 4);
         else if (job->stage.tile_pixels == 128) im2col_job(shared, slots, arena, n, &used, t, 8);
         else im2col_job(shared, slots, arena, n, &used, t, 16);
     }

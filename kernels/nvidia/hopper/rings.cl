@@ -41,3 +41,9 @@ INLINE local const Job *await_job(local SharedMemory *shared, uint n) {
     mbarrier_wait(shared->announced + n % JOBS, n / JOBS);
     return shared->jobs + n % JOBS;
 }
+
+// Counts this thread in as having filled a slot, which a guest needs only to be free.
+INLINE void pass_slot(local SharedMemory *shared, uint used) {
+    mbarrier_wait(shared->empty + used % SLOTS, used / SLOTS - 1);
+    mbarrier_arrive(shared->full + used % SLOTS);
+}

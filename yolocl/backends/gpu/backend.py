@@ -23,6 +23,7 @@ from yolocl.backends.gpu.tiling import (
     plainest,
     rank_tilings,
 )
+from yolocl.engine.calls import Call
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace
@@ -92,17 +93,19 @@ class GpuBackend(KernelBackend):
         return self.convolve(conv, self.choices(conv, workspace.batch)[0], workspace)
 
     def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
-        finder, kernels = BlockFinder(workspace.plan, self.target.vector), self.layer_kernels(workspace)
-        waiting, unfused = list(stages), list[Stage]()
-        while waiting:
-            block = finder.at_start(waiting)
-            if block and (launches := kernels.fitted(partial(self._bind_block, block))):
+        finder, unfused = BlockFinder(workspace.plan, self.target.vector), list[Stage]()
+        for part in finder.partition(stages, partial(self.block_step, workspace)):
+            if isinstance(part, Step):
                 yield from self.unfused_steps(unfused, workspace)
-                yield Step(stages_of(block), launches)
-                waiting, unfused = waiting[len(stages_of(block)) :], []
+                yield part
+                unfused = []
             else:
-                unfused.append(waiting.pop(0))
+                unfused.append(part)
         yield from self.unfused_steps(unfused, workspace)
+
+    def block_step(self, workspace: Workspace, block: Block) -> Step | None:
+        launches = self.layer_kernels(workspace).fitted(partial(self.bind_block, block))
+        return Step(stages_of(block), launches) if launches else None
 
     def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
         """For neighbouring stages that are in no block."""
@@ -118,10 +121,10 @@ class GpuBackend(KernelBackend):
     def layer_kernels(self, workspace: Workspace) -> LayerKernels:
         return LayerKernels(workspace, min(2 * self.group_size, self.device.largest_group), self.specialised)
 
-    def _bind_block(self, block: Block, kernels: LayerKernels) -> list[Launch]:
+    def bind_block(self, block: Block, kernels: LayerKernels) -> list[Call]:
         """Nothing, if its stages had better run apart."""
         if isinstance(block, ActivatedSum):
-            return [self.common(kernels.workspace).add(block.add, block.activation.output, block.activation.activation)]
+            return [kernels.common.add(block.add, block.activation.output, block.activation.activation)]
         if isinstance(block, Separable):
             return bind_separable(block, kernels, self.gemm_speedup)
         return bind_excitation(block, kernels)

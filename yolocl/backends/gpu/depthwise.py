@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-import pyopencl as cl
 
 from yolocl.backends.gpu.layer_kernels import (
-    ITEMS_TO_FILL_A_UNIT,
     RUNS,
     LayerKernels,
     Sizes,
@@ -16,25 +14,25 @@ from yolocl.backends.gpu.layer_kernels import (
     weight_rows,
 )
 from yolocl.backends.gpu.tiling import VECTOR
+from yolocl.engine.calls import Call, Scratch
 from yolocl.engine.workspace import window_fields
 from yolocl.graph.layers import Window
 from yolocl.graph.network import Floats
 from yolocl.plan.blocks import SqueezeExcitation
 from yolocl.plan.stages import Depthwise
-from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 
 _DEPTHWISE = Struct("gpu/depthwise.cl", "Layer")
-_EXCITE = Struct("gpu/excite.cl", "Layer")
+_EXCITE = Struct("gpu/excite.cl", "Excitation")
 _PIXELS_AT_ONCE = 4  # that a work-item sums or scales
 
 
-def bind_depthwise(stage: Depthwise, kernels: LayerKernels) -> list[Launch]:
+def bind_depthwise(stage: Depthwise, kernels: LayerKernels) -> list[Call]:
     run, strips = _spread(stage, kernels)
     return [_convolve(stage, kernels, run, strips, None, None, 0)]
 
 
-def bind_excitation(block: SqueezeExcitation, kernels: LayerKernels) -> list[Launch]:
+def bind_excitation(block: SqueezeExcitation, kernels: LayerKernels) -> list[Call]:
     """Nothing, if the hidden layer is wider than a work-group."""
     if vectors_of(block.gate.source) > kernels.group_size:
         return []
@@ -44,17 +42,17 @@ def bind_excitation(block: SqueezeExcitation, kernels: LayerKernels) -> list[Lau
     run, strips = _spread(block.depthwise, kernels) if block.depthwise else (1, scaling)
     rows = weight_rows(block.hidden, VECTOR * strips.lanes * strips.strips, hidden)
     squeeze = rows[:-1].reshape(-1, VECTOR, hidden).transpose(0, 2, 1)
-    shares = workspace.scratch("shares", 4 * workspace.batch * strips.groups * hidden)
+    shares = Scratch("shares", 4 * workspace.batch * strips.groups * hidden)
     if block.depthwise:
         first = _convolve(block.depthwise, kernels, run, strips, squeeze, shares, hidden)
     else:
-        arguments = source, source, None, squeeze, shares, strips, _sizes(Window((1, 1)), "linear", run, hidden)
-        first = kernels.launch("depthwise", strips.groups, *arguments, macros={"CONVOLVES": 0, "SQUEEZES": 1})
+        arguments = source, source, None, squeeze, shares, strips, _sizes(None, run, hidden)
+        first = kernels.call("depthwise", strips.groups, *arguments, macros={"CONVOLVES": 0, "SQUEEZES": 1})
     weights = np.concatenate([rows[-1], weight_rows(block.gate, hidden, output.span).ravel()])
     activations = {"of_hidden": block.hidden.activation, "of_gate": block.gate.activation}
     fields = {name: activation_fields(activation) for name, activation in activations.items()}
     sizes = Sizes(_EXCITE, {**fields, "hidden": hidden // VECTOR})
-    second = kernels.launch("excite", scaling.groups, source, output, weights, shares, strips.groups, scaling, sizes)
+    second = kernels.call("excite", scaling.groups, source, output, weights, shares, strips.groups, scaling, sizes)
     return [first, second]
 
 
@@ -62,8 +60,7 @@ def _spread(stage: Depthwise, kernels: LayerKernels) -> tuple[int, Strips]:
     """The longest run that leaves enough work-items to fill the device, and the strips for it."""
     _, height, width = stage.output.shape
     row = kernels.workspace.batch * width * stage.output.span // VECTOR
-    enough = ITEMS_TO_FILL_A_UNIT * kernels.workspace.context.compute_units
-    run = next((run for run in RUNS if run <= height and row * -(-height // run) >= enough), 1)
+    run = next((run for run in RUNS if run <= height and row * -(-height // run) >= kernels.items_to_fill), 1)
     return run, kernels.strips(stage.output, -(-height // run) * width)
 
 
@@ -73,14 +70,15 @@ def _convolve(
     run: int,
     strips: Strips,
     squeeze: Floats | None,
-    shares: cl.Buffer | None,
+    shares: Scratch | None,
     hidden: int,
-) -> Launch:
-    weights, sizes = weight_rows(stage, 1, stage.output.span), _sizes(stage.window, stage.activation, run, hidden)
+) -> Call:
+    weights, sizes = weight_rows(stage, 1, stage.output.span), _sizes(stage, run, hidden)
     arguments = stage.source, stage.output, weights, squeeze, shares, strips, sizes
-    return kernels.launch("depthwise", strips.groups, *arguments, macros={"CONVOLVES": 1, "SQUEEZES": hidden > 0})
+    return kernels.call("depthwise", strips.groups, *arguments, macros={"CONVOLVES": 1, "SQUEEZES": hidden > 0})
 
 
-def _sizes(window: Window, activation: str, run: int, hidden: int) -> Sizes:
-    fields = {"window": window_fields(window), "activation": activation_fields(activation)}
+def _sizes(stage: Depthwise | None, run: int, hidden: int) -> Sizes:
+    window, activation = (stage.window, stage.activation) if stage else (Window((1, 1)), "linear")
+    fields = {"window": window_fields(window), "activation": activation_fields(activation), "convolves": bool(stage)}
     return Sizes(_DEPTHWISE, {**fields, "run": run, "hidden": hidden}, window.taps)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from yolocl.backends.gpu.layer_kernels import LayerKernels, Sizes, activation_fields, weight_rows
+from yolocl.backends.gpu.layer_kernels import NO_TENSOR, LayerKernels, Sizes, activation_fields, weight_rows
 from yolocl.backends.gpu.tiling import VECTOR, GemmTile, GemmTiling
+from yolocl.engine.calls import Call
 from yolocl.engine.workspace import window_fields
 from yolocl.plan.stages import Conv
-from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 from yolocl.runtime.tuning_format import KernelConfig
 
@@ -26,7 +26,7 @@ def with_grouped(conv: Conv, ranked: list[KernelConfig]) -> list[KernelConfig]:
     return [*ranked[:place], GROUPED, *ranked[place:]]
 
 
-def bind_grouped(conv: Conv, kernels: LayerKernels) -> list[Launch]:
+def bind_grouped(conv: Conv, kernels: LayerKernels) -> list[Call]:
     filters, height, width = conv.shape
     fields = {
         "window": window_fields(conv.window),
@@ -35,6 +35,6 @@ def bind_grouped(conv: Conv, kernels: LayerKernels) -> list[Launch]:
         "filters": filters // conv.groups // VECTOR,
     }
     groups = -(-(-(-height // _RUN) * width * filters // VECTOR) // kernels.group_size)
-    tensors = conv.source, conv.output, kernels.optional(conv.residual)
+    tensors = conv.source, conv.output, conv.residual or NO_TENSOR
     sizes = Sizes(_LAYER, fields, conv.window.taps)
-    return [kernels.launch("grouped", groups, *tensors, weight_rows(conv, conv.depth, filters), sizes)]
+    return [kernels.call("grouped", groups, *tensors, weight_rows(conv, conv.depth, filters), sizes)]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from yolocl.backends.gpu.layer_kernels import ITEMS_TO_FILL_A_UNIT, LayerKernels
 from yolocl.backends.gpu.tiling import VECTOR
+from yolocl.engine.calls import Call, Scratch
 from yolocl.engine.common_kernels import POOL_KINDS
-from yolocl.engine.workspace import WINDOW, Workspace, window_fields
+from yolocl.engine.workspace import Workspace
 from yolocl.plan.stages import Reduce
-from yolocl.runtime.launch import Launch
 
 _LEAST_TAPS = 36
 _TAPS_PER_ITEM = 32  # which take about as long as a second launch would
@@ -18,16 +18,16 @@ def is_large(pool: Reduce, workspace: Workspace) -> bool:
     return _taps(pool) >= _LEAST_TAPS and outputs < ITEMS_TO_FILL_A_UNIT * workspace.context.compute_units
 
 
-def bind_large_pool(pool: Reduce, kernels: LayerKernels) -> list[Launch]:
+def bind_large_pool(pool: Reduce, kernels: LayerKernels) -> list[Call]:
     output, workspace = pool.output, kernels.workspace
     pixels = output.shape.pixels
     strips = kernels.strips(output, -(-_taps(pool) // _TAPS_PER_ITEM), pixels)
-    partials = workspace.scratch("shares", 4 * workspace.batch * pixels * strips.parts * output.span)
-    arguments = pool.source, output, WINDOW.pack(window_fields(pool.window)), partials
+    partials = Scratch("shares", 4 * workspace.batch * pixels * strips.parts * output.span)
+    arguments = pool.source, output, pool.window, partials
     passes = [(0, strips)] + [(strips.parts, strips._replace(parts=1))] * (strips.parts > 1)
     macros = {"KIND": POOL_KINDS[pool.kind]}
     return [
-        kernels.launch("large_pool", pixels * spread.groups, *arguments, count, spread, macros=macros)
+        kernels.call("large_pool", pixels * spread.groups, *arguments, count, spread, macros=macros)
         for count, spread in passes
     ]
 

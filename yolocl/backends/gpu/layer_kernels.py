@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolocl.backends.gpu.tiling import VECTOR
-from yolocl.engine.workspace import TENSOR, Workspace
+from yolocl.engine.calls import Call, pack_argument
+from yolocl.engine.common_kernels import CommonKernels
+from yolocl.engine.workspace import Workspace
 from yolocl.errors import YoloclWarning
+from yolocl.graph.layers import Shape
 from yolocl.graph.network import Floats
 from yolocl.plan.activations import FUSED_ACTIVATIONS
 from yolocl.plan.stages import Conv, Depthwise, Tensor
@@ -22,11 +25,12 @@ from yolocl.runtime.structs import Fields, Struct
 
 RUNS = (4, 2, 1)  # see kernels/gpu/layer.cl
 ITEMS_TO_FILL_A_UNIT = 512  # so many that their loads hide each other's latency
+MOST_UNROLLED_TAPS = 49
+STRIPS = Struct("gpu/strips.cl", "Strips")
+NO_TENSOR = Tensor(Shape(0, 0, 0), 0)
 
-_MOST_UNROLLED_TAPS = 49
 _MOST_LANES = 16
-_MOST_GROUPS_PER_UNIT = 8
-_STRIPS = Struct("gpu/strips.cl", "Strips")
+_MOST_LOCAL_BYTES = 40 << 10
 
 
 class Strips(NamedTuple):
@@ -55,11 +59,32 @@ class LayerKernels:
     workspace: Workspace
     group_size: int
     specialised: bool  # whether each layer's sizes are compiled in
+    groups_per_unit: int = 8  # that run at once, at most
+    most_local_bytes: int = _MOST_LOCAL_BYTES
+    start_cycles: int = 8000  # that pass between two kernels
 
-    def fitted(self, bind: Callable[[LayerKernels], list[Launch]]) -> list[Launch]:
+    @property
+    def common(self) -> CommonKernels:
+        return CommonKernels(self.workspace, VECTOR, self.group_size)
+
+    @property
+    def local_vectors(self) -> int:
+        """Those that a group may take. Drivers keep some local memory for themselves."""
+        return min(self.workspace.context.device.local_memory * 7 // 8, self.most_local_bytes) // (4 * VECTOR)
+
+    @property
+    def items_to_fill(self) -> int:
+        return min(ITEMS_TO_FILL_A_UNIT, self.groups_per_unit * self.group_size) * self.workspace.context.compute_units
+
+    @property
+    def groups_per_image(self) -> int:
+        """So many for each image of the batch can run at once."""
+        return max(self.groups_per_unit * self.workspace.context.compute_units // self.workspace.batch, 1)
+
+    def fitted(self, bind: Callable[[LayerKernels], list[Call]]) -> list[Launch]:
         """What `bind` gives for the largest groups that its kernels can run in, which only the built ones can tell."""
         try:
-            return bind(self)
+            return [self.build(call) for call in bind(self)]
         except GroupTooLarge:
             return replace(self, group_size=self.group_size // 2).fitted(bind)
         except BuildError as error:
@@ -74,38 +99,31 @@ class LayerKernels:
         strips = -(-vectors // widest)
         lanes = -(-vectors // strips)
         rows = self.group_size // lanes
-        most = -(
-            -_MOST_GROUPS_PER_UNIT * self.workspace.context.compute_units // (self.workspace.batch * strips * copies)
-        )
+        most = max(self.groups_per_image // (strips * copies), 1)
         passes = -(-turns // (rows * most))
         return Strips(lanes, rows, strips, -(-turns // (rows * passes)))
 
-    def launch(self, name: str, groups: int, *arguments: Any, macros: Macros | None = None) -> Launch:
-        """The kernel of kernels/gpu/NAME.cl, whose first argument is the arena, with `groups` for each image."""
-        workspace = self.workspace
-        settings = {"VEC": VECTOR, **workspace.precision.macros, "GROUP_SIZE": self.group_size, **(macros or {})}
-        if self.specialised and isinstance(sizes := arguments[-1], Sizes) and sizes.taps <= _MOST_UNROLLED_TAPS:
+    def call(self, name: str, groups: int, *arguments: Any, macros: Macros | None = None) -> Call:
+        """Of the kernel in kernels/gpu/NAME.cl, with `groups` for each image."""
+        return Call(f"gpu/{name}.cl", name, groups * self.group_size, arguments, macros or {})
+
+    def build(self, call: Call) -> Launch:
+        workspace, groups = self.workspace, -(-call.items // self.group_size)
+        settings = {"VEC": VECTOR, **workspace.precision.macros, "GROUP_SIZE": self.group_size, **call.macros}
+        if self.specialised and isinstance(sizes := call.arguments[-1], Sizes) and sizes.taps <= MOST_UNROLLED_TAPS:
             settings["SIZES"] = sizes.struct.initializer(sizes.fields)
-        kernel = workspace.context.kernel(
-            f"gpu/{name}.cl", name, settings, workspace.arena, *map(self._pack, arguments)
-        )
+        values = map(self._pack, call.arguments)
+        kernel = workspace.context.kernel(call.file, call.name, settings, workspace.arena, *values)
         kernel.require_group(self.group_size, workspace.context.device)
         return Launch(kernel, lambda images: (groups, images), (self.group_size, 1))
 
-    def optional(self, tensor: Tensor | None) -> bytes:
-        return self.workspace.tensor(tensor) if tensor else bytes(TENSOR.size)
-
     def _pack(self, value: Any) -> Any:
         match value:
-            case Tensor():
-                return self.workspace.tensor(value)
             case Strips():
-                return _STRIPS.pack(value._asdict())
+                return STRIPS.pack(value._asdict())
             case Sizes():
                 return value.struct.pack(value.fields)
-            case np.ndarray():
-                return self.workspace.context.upload(value)
-        return value
+        return pack_argument(value, self.workspace)
 
 
 def vectors_of(tensor: Tensor) -> int:

@@ -20,9 +20,7 @@ from yolocl.plan.target import round_up
 _HEIGHTS = (1, 2, 4, 8, 12, 16)
 _WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 13, 16, 20, 32)
 _SLICES = (1, 2, 4, 8, 16)
-_MOST_LOCAL_BYTES = 40 << 10
 
-_LAUNCH = 8000
 _LANES = 128  # instructions of work-items in a cycle
 _WARP = 32  # work-items that run in step
 _RESIDENT_GROUPS = 3
@@ -69,11 +67,6 @@ class BlockShape(NamedTuple):
         )
 
 
-def local_room(kernels: LayerKernels) -> int:
-    """The vectors of local memory that a group may take. Drivers keep some for themselves."""
-    return min(kernels.workspace.context.device.local_memory * 7 // 8, _MOST_LOCAL_BYTES) // (4 * VECTOR)
-
-
 def choose_tile(block: Separable, kernels: LayerKernels, gemm_speedup: float) -> SeparableTile | None:
     """None if no tile fits, or if the block would be faster in parts.
 
@@ -89,15 +82,16 @@ def choose_tile(block: Separable, kernels: LayerKernels, gemm_speedup: float) ->
 
 def _best(block: Separable, kernels: LayerKernels) -> tuple[float, SeparableTile | None]:
     workspace, stages = kernels.workspace, stages_of(block)
-    device = workspace.context.compute_units, kernels.group_size, local_room(kernels)
+    resident = min(kernels.groups_per_unit, _RESIDENT_GROUPS)
+    device = workspace.context.compute_units, resident, kernels.group_size, kernels.local_vectors
     cycles, tile = _search(BlockShape.of(block), block.projection.shape, workspace.batch, *device)
     moved = _cycles_to_move([*stages[0].reads, *stages[-1].reads[1:], *stages[-1].writes], kernels)
-    return _LAUNCH + max(cycles, moved), tile
+    return kernels.start_cycles + max(cycles, moved), tile
 
 
 @cache
 def _search(
-    shape: BlockShape, result: Shape, batch: int, units: int, group_size: int, room: int
+    shape: BlockShape, result: Shape, batch: int, units: int, resident: int, group_size: int, room: int
 ) -> tuple[float, SeparableTile | None]:
     tiles = [
         tile
@@ -105,12 +99,14 @@ def _search(
         if height % run == 0 and height < 2 * result.height and width <= result.width and slices <= shape.channels
         if shape.local_vectors(tile := SeparableTile(height, width, run, slices)) <= room and shape.window.dilation == 1
     ]
-    costs = ((_cycles(shape, tile, -(-batch * tile.count(result) // units), group_size), tile) for tile in tiles)
+    costs = (
+        (_cycles(shape, tile, -(-batch * tile.count(result) // units), resident, group_size), tile) for tile in tiles
+    )
     return min(costs, default=(float("inf"), None))
 
 
-def _cycles(shape: BlockShape, tile: SeparableTile, groups: int, group_size: int) -> float:
-    """For one compute unit to run `groups`."""
+def _cycles(shape: BlockShape, tile: SeparableTile, groups: int, resident: int, group_size: int) -> float:
+    """For one compute unit to run `groups`, of which `resident` run at once."""
     window, inputs, channels, filters = shape
     pixels, patch, steps = tile.height * tile.width, shape.patch_pixels(tile), -(-channels // tile.slices)
     loads = ((tile.run - 1) * window.stride[0] + window.size[0]) * window.size[1] + window.taps
@@ -125,14 +121,19 @@ def _cycles(shape: BlockShape, tile: SeparableTile, groups: int, group_size: int
     work = sum(round_up(items, _WARP) * (instructions + _INDEXING) for items, instructions, _ in phases) / _LANES
     alone = sum(-(-items // group_size) * (waits * _LATENCY + instructions) for items, instructions, waits in phases)
     weights = 4 * VECTOR * channels * (VECTOR * (inputs + filters) + window.taps) / _WEIGHT_BYTES_PER_CYCLE
-    return groups * max(work, weights) + -(-groups // _RESIDENT_GROUPS) * alone
+    return groups * max(work, weights) + -(-groups // resident) * alone
 
 
 def _cycles_alone(stage: Stage, kernels: LayerKernels, gemm_speedup: float) -> float:
     workspace = kernels.workspace
     arithmetic = workspace.batch * stage.flops / (_LANES * workspace.context.compute_units)  # at half the peak
     speedup = 1 if isinstance(stage, Depthwise) else gemm_speedup
-    return _LAUNCH + 4 * _LATENCY + arithmetic / speedup + _cycles_to_move([*stage.reads, *stage.writes], kernels)
+    return (
+        kernels.start_cycles
+        + 4 * _LATENCY
+        + arithmetic / speedup
+        + _cycles_to_move([*stage.reads, *stage.writes], kernels)
+    )
 
 
 def _cycles_to_move(tensors: list[Tensor], kernels: LayerKernels) -> float:

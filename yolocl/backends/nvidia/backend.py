@@ -1,23 +1,24 @@
-"""Sends each convolution to the tensor cores if it fits them, and runs neighbours in one persistent kernel."""
+"""Sends each convolution to the tensor cores if it fits them, and runs neighbouring stages in one persistent kernel."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import groupby
+from functools import cache, partial
 from typing import ClassVar
 
 from yolocl.backends.gpu import self_test
 from yolocl.backends.gpu.vendor import VendorBackend
 from yolocl.backends.nvidia import stem
 from yolocl.backends.nvidia.families import KernelFamily, Mma, TuringMma, Wgmma
-from yolocl.backends.nvidia.persistent import PersistentLaunch
+from yolocl.backends.nvidia.guests import Guest, bind_stage, can_host, is_light
+from yolocl.backends.nvidia.persistent import PersistentLaunch, TiledConv
 from yolocl.backends.nvidia.ranking import rank_tilings
 from yolocl.backends.nvidia.stage_table import CHUNK, MAX_WINDOW, TensorCoreTiling
 from yolocl.engine.steps import Step
 from yolocl.engine.workspace import Workspace
 from yolocl.errors import DeviceError, YoloclWarning
+from yolocl.plan.blocks import Block, BlockFinder, stages_of
 from yolocl.plan.precision import FP16, Precision
 from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import NARROW_SPAN, Target
@@ -69,7 +70,7 @@ class MmaBackend(VendorBackend):
         if conv.source.span == NARROW_SPAN:
             return [stem.bind(self._family, conv, choice[0], workspace)]
         if _is_tiling(choice):
-            return [PersistentLaunch(self._family, [(conv, TensorCoreTiling(*choice))], workspace)]
+            return [PersistentLaunch(self._family, [TiledConv(conv, TensorCoreTiling(*choice))], workspace)]
         return super().convolve(conv, choice, workspace)
 
     def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
@@ -81,20 +82,49 @@ class MmaBackend(VendorBackend):
             warnings.warn(f"{error}. Resizing in a launch of its own, which is slower.", YoloclWarning, stacklevel=2)
             return None
 
-    def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
-        chosen = {stage: self.choose(stage, workspace.batch) for stage in stages if isinstance(stage, Conv)}
-        tilings = {conv: TensorCoreTiling(*choice) for conv, choice in chosen.items() if _is_tiling(choice)}
-        for persistent, group in groupby(stages, tilings.__contains__):
-            members = list(group)
-            if persistent:
-                run = [(conv, tilings[conv]) for conv in members if isinstance(conv, Conv)]
-                yield Step(members, [PersistentLaunch(self._family, run, workspace)])
+    def steps(self, stages: Iterable[Stage], workspace: Workspace) -> Iterator[Step]:
+        parts = BlockFinder(workspace.plan, self.target.vector).partition(stages, partial(self._block, workspace))
+        run: list[TiledConv | Guest] = []
+        for part in parts:
+            member = self._member(part, workspace) if isinstance(part, Stage) else part
+            if isinstance(member, TiledConv | Guest):
+                run.append(member)
             else:
-                yield from super().unfused_steps(members, workspace)
+                yield from self._joined(run, workspace)
+                yield member
+                run = []
+        yield from self._joined(run, workspace)
 
     def separate(self, step: Step, workspace: Workspace) -> Iterable[Step]:
-        persistent = isinstance(step.launches[0], PersistentLaunch)
-        return super().unfused_steps(step.stages, workspace) if persistent else [step]
+        launch = step.launches[0]
+        if not isinstance(launch, PersistentLaunch):
+            return [step]
+        return [part for member in launch.run for part in self._joined([member], workspace)]
+
+    def _block(self, workspace: Workspace, block: Block) -> Guest | Step | None:
+        kernels, stages = self._family.guest_kernels(workspace), stages_of(block)
+        if is_light(stages, kernels):
+            calls = self.bind_block(block, kernels)
+            if all(can_host(call, kernels) for call in calls):
+                return Guest(stages, calls) if calls else None
+        return self.block_step(workspace, block)
+
+    def _member(self, stage: Stage, workspace: Workspace) -> TiledConv | Guest | Step:
+        if isinstance(stage, Conv) and _is_tiling(choice := self.choose(stage, workspace.batch)):
+            return TiledConv(stage, TensorCoreTiling(*choice))
+        kernels = self._family.guest_kernels(workspace)
+        calls = bind_stage(stage, kernels) if is_light([stage], kernels) else []
+        if calls and all(can_host(call, kernels) for call in calls):
+            return Guest([stage], calls)
+        return next(self.unfused_steps([stage], workspace))
+
+    def _joined(self, run: list[TiledConv | Guest], workspace: Workspace) -> Iterator[Step]:
+        """A lone guest would save no launch."""
+        stages = [stage for member in run for stage in member.stages]
+        if len(run) == 1 and isinstance(run[0], Guest):
+            yield Step(stages, [self._family.guest_kernels(workspace).build(call) for call in run[0].calls])
+        elif run:
+            yield Step(stages, [PersistentLaunch(self._family, run, workspace)])
 
 
 class TuringBackend(MmaBackend):

@@ -9,11 +9,15 @@ from typing import ClassVar
 import numpy as np
 import pyopencl as cl
 
+from yolocl.backends.gpu.layer_kernels import LayerKernels
 from yolocl.backends.nvidia.stage_table import CHUNK, STEP, Halves, TensorCoreTiling
+from yolocl.engine.workspace import Workspace
 from yolocl.runtime.context import Context
+from yolocl.runtime.sources import Macros
 
 AccumulatorShape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread has a share in
 
+_HAND_OVER = 4000  # clock cycles between two stages of a launch
 _RETARGET = (
     (rb"//W ", b""),  # uncovers the lines for sm_90a
     (rb"\.target sm_90\b", b".target sm_90a"),
@@ -24,6 +28,8 @@ _RETARGET = (
 class KernelFamily(ABC):
     group_size: ClassVar[int]
     groups_per_unit: ClassVar[int]
+    guest_items: ClassVar[int]  # the work-items of a group that run a guest
+    guest_bytes: ClassVar[int]  # the local memory that they may take
     step_latency: ClassVar[int]  # the fewest clock cycles that a step takes
     tiles: ClassVar[dict[tuple[int, int], AccumulatorShape]]  # by the tile's pixels and filters
     turing: ClassVar[bool] = False  # whether it keeps to the instructions of sm_75
@@ -36,6 +42,9 @@ class KernelFamily(ABC):
     def instructions(self) -> dict[str, int | str]:
         """The macros of kernels/nvidia/ptx.cl."""
         return {"EMULATED": not self.context.device.compute_capability, "TURING": self.turing}
+
+    def guest_kernels(self, workspace: Workspace) -> LayerKernels:
+        return LayerKernels(workspace, self.guest_items, True, self.groups_per_unit, self.guest_bytes, _HAND_OVER)
 
     def shape_number(self, tiling: TensorCoreTiling) -> int:
         return self._shapes.index(self.tiles[tiling.pixels, tiling.filters])
@@ -57,13 +66,15 @@ class KernelFamily(ABC):
         """From [column, depth] to the order in which the kernel reads."""
 
     @abstractmethod
-    def program(self, tilings: Collection[TensorCoreTiling], activations: int, dilated: bool) -> cl.Program:
-        """The kernel with the code for these tilings and activations, and for dilation if need be."""
+    def program(self, tilings: Collection[TensorCoreTiling], variant: Macros) -> cl.Program:
+        """The kernel with the code for these tilings. `variant` has ACTIVATIONS, DILATED and the guests' macros."""
 
 
 class Mma(KernelFamily):
     group_size = 128
     groups_per_unit = 3
+    guest_items = 128
+    guest_bytes = 32 << 10
     step_latency = 1400
     tiles: ClassVar = {
         (64, 32): (1, 32),
@@ -77,10 +88,9 @@ class Mma(KernelFamily):
         parts = matrix.reshape(-1, tile_filters // 8, 8, matrix.shape[1] // STEP, 2, 4 * CHUNK)
         return parts.transpose(0, 3, 1, 4, 2, 5)
 
-    def program(self, tilings: Collection[TensorCoreTiling], activations: int, dilated: bool) -> cl.Program:
-        widest = max(tiling.filters for tiling in tilings)
-        macros: dict[str, int | str] = {"SHAPES": self._shape_list(tilings), "WIDEST": widest}
-        macros |= {"ACTIVATIONS": activations, "DILATED": dilated, **self.instructions}
+    def program(self, tilings: Collection[TensorCoreTiling], variant: Macros) -> cl.Program:
+        widest = max((tiling.filters for tiling in tilings), default=1)
+        macros = {"SHAPES": self._shape_list(tilings), "WIDEST": widest, "ROOM": 1, **variant, **self.instructions}
         return self.context.program("nvidia/mma.cl", macros)
 
 
@@ -88,12 +98,15 @@ class TuringMma(Mma):
     """The widest tile would leave no registers for the weights, and room for only one group in local memory."""
 
     turing = True
+    guest_bytes = 16 << 10
     tiles: ClassVar = {(pixels, filters): shape for (pixels, filters), shape in Mma.tiles.items() if filters < 128}
 
 
 class Wgmma(KernelFamily):
     group_size = 512
     groups_per_unit = 1
+    guest_items = 256
+    guest_bytes = 40 << 10
     step_latency = 0
     tiles: ClassVar = {
         **{(64, 2 * filters): (1, filters) for filters in (32, 64, 128)},
@@ -111,16 +124,11 @@ class Wgmma(KernelFamily):
         swizzled: Halves = steps.reshape(-1, 64, CHUNK).take((8 * row + (chunk ^ row)).ravel(), axis=1)
         return swizzled
 
-    def program(self, tilings: Collection[TensorCoreTiling], activations: int, dilated: bool) -> cl.Program:
+    def program(self, tilings: Collection[TensorCoreTiling], variant: Macros) -> cl.Program:
         macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
         # Unused shapes cost nothing here, so all networks and tilings share a program.
         every = [TensorCoreTiling(*tile) for tile in self.tiles]
-        macros |= {
-            "SHAPES": self._shape_list(every),
-            "ACTIVATIONS": activations,
-            "DILATED": dilated,
-            **self.instructions,
-        }
+        macros |= {"SHAPES": self._shape_list(every), **variant, **self.instructions}
         return self.context.program("nvidia/wgmma.cl", macros, rewrites=_RETARGET)
 
 

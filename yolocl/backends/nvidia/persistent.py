@@ -1,13 +1,15 @@
-"""A persistent kernel: one launch that runs many convolutions. See kernels/nvidia/tickets.cl."""
+"""A persistent kernel: one launch that runs many stages. See kernels/nvidia/tickets.cl."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from yolocl.backends.nvidia.families import KernelFamily
+from yolocl.backends.nvidia.guests import Guest, GuestTable
 from yolocl.backends.nvidia.stage_table import (
     STAGE,
     STEP,
@@ -19,7 +21,7 @@ from yolocl.backends.nvidia.stage_table import (
     weight_matrix,
 )
 from yolocl.engine.workspace import Workspace
-from yolocl.plan.stages import Conv
+from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import round_up
 from yolocl.runtime.launch import Kernel, Launch
 
@@ -27,20 +29,37 @@ _LINE = 32  # words in a cache line
 _UNIT = 16  # bytes in which places among the constants are counted
 
 
+class TiledConv(NamedTuple):
+    conv: Conv
+    tiling: TensorCoreTiling
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [self.conv]
+
+
 class PersistentLaunch(Launch):
-    def __init__(
-        self, family: KernelFamily, run: Sequence[tuple[Conv, TensorCoreTiling]], workspace: Workspace
-    ) -> None:
-        self._family, self._run, self._workspace = family, run, workspace
+    def __init__(self, family: KernelFamily, run: Sequence[TiledConv | Guest], workspace: Workspace) -> None:
+        self._family, self.run, self._workspace = family, run, workspace
         self._states: dict[int, tuple[cl.Buffer, int]] = {}
-        dilated = any(conv.window.dilation > 1 for conv, _ in run)
-        program = family.program([tiling for _, tiling in run], activation_bits(conv for conv, _ in run), dilated)
-        table, constants = self._upload_stages()
-        split = [(tiling.tiles(conv, workspace.batch), tiling) for conv, tiling in run if tiling.splits > 1]
+        self._guests = GuestTable(family.guest_kernels(workspace))
+        tiled = [member for member in run if isinstance(member, TiledConv)]
+        size = sum(
+            tiling.filter_tiles(conv) * tiling.filters * (2 * STEP * steps_of(conv) + 4) for conv, tiling in tiled
+        )
+        constants = workspace.context.allocate(size)
+        rows = list(self._rows(constants))
+        workspace.queue.finish()
+        table = workspace.context.upload(np.frombuffer(b"".join(rows), np.uint8))
+        guest_memory = workspace.context.upload(np.frombuffer(self._guests.memory, np.uint8))
+        convs = [stage for stage in workspace.plan.stages if isinstance(stage, Conv)]  # so that launches share programs
+        variant = {"ACTIVATIONS": activation_bits(convs), "DILATED": any(conv.window.dilation > 1 for conv in convs)}
+        program = family.program([tiling for _, tiling in tiled], {**variant, **self._guests.macros})
+        split = [(tiling.tiles(conv, workspace.batch), tiling) for conv, tiling in tiled if tiling.splits > 1]
         sums = max((tiles * tiling.pixels * tiling.filters * tiling.splits for tiles, tiling in split), default=0)
         splitk_partials = workspace.scratch("splitk_partials", 4 * sums)
         arrivals = workspace.zeros(4 * 8 * max((tiles for tiles, _ in split), default=0))
-        arguments = table, len(run), workspace.arena, constants, splitk_partials, arrivals
+        arguments = table, len(rows), workspace.arena, constants, splitk_partials, arrivals, guest_memory
         super().__init__(Kernel(program, "run_stages", None, 0, 0, *arguments), (0,), (family.group_size,))
         self._prepare(workspace.batch)
 
@@ -59,22 +78,32 @@ class PersistentLaunch(Launch):
         self._images = images
 
     def _new_state(self, images: int) -> tuple[cl.Buffer, int]:
-        stages = len(self._run)
-        starts = np.cumsum([0, *(tiling.tiles(conv, images) * tiling.splits for conv, tiling in self._run)])
+        starts = np.cumsum([0, *self._jobs(images)])
+        stages = len(starts) - 1
         counts = _LINE + round_up(stages + _LINE, _LINE)
         state = np.zeros(counts + 2 * stages * round_up(images, _LINE), np.uint32)
         state[_LINE:counts] = starts[-1]
         state[_LINE:][: len(starts)] = starts
         return self._workspace.context.upload(state), int(starts[-1])
 
-    def _upload_stages(self) -> tuple[cl.Buffer, cl.Buffer]:
-        """The table of stages, and all their weights and biases in one buffer."""
+    def _jobs(self, images: int) -> Iterator[int]:
+        """Of each stage."""
+        for member in self.run:
+            if isinstance(member, Guest):
+                yield from (images * self._guests.jobs_per_image(call) for call in member.calls)
+            else:
+                yield member.tiling.tiles(member.conv, images) * member.tiling.splits
+
+    def _rows(self, constants: cl.Buffer) -> Iterator[bytes]:
+        """The table of stages. The convolutions' weights and biases go into `constants`."""
         workspace, family = self._workspace, self._family
-        columns = [tiling.filter_tiles(conv) * tiling.filters for conv, tiling in self._run]
-        size = sum(count * (2 * STEP * steps_of(conv) + 4) for count, (conv, _) in zip(columns, self._run, strict=True))
-        constants = workspace.context.allocate(size)
-        rows, end, awaited = [], 0, 0
-        for conv, tiling in self._run:
+        end = awaited = 0
+        for member in self.run:
+            if isinstance(member, Guest):
+                yield from self._guests.rows(member, awaited)
+                awaited = self._guests.jobs_per_image(member.calls[-1])
+                continue
+            conv, tiling = member
             matrix, bias = weight_matrix(conv, tiling.filters)
             places = []
             for array in (family.pack(matrix, tiling.filters), bias):
@@ -88,7 +117,5 @@ class PersistentLaunch(Launch):
                 awaited=awaited,
                 steps_per_slot=family.steps_per_slot(tiling),
             )
-            rows.append(stage_fields(conv, tiling, placement, workspace.plan.image_stride))
+            yield STAGE.pack(stage_fields(conv, tiling, placement, workspace.plan.image_stride))
             awaited = conv.shape.pixels * tiling.filter_tiles(conv) * tiling.splits
-        workspace.queue.finish()
-        return workspace.context.upload(STAGE.pack_array(rows)), constants

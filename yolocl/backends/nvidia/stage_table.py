@@ -88,7 +88,17 @@ def stage_fields(conv: Conv, tiling: TensorCoreTiling, placement: StagePlacement
         "tile_pixels": tiling.pixels,
         "tile_filters": tiling.filters,
         "steps": steps_of(conv),
+        "guest": 0,
     }
+
+
+def guest_row(number: int, arguments: bytes, groups: int, jobs: int, awaited: int) -> bytes:
+    """The Stage of a guest that has so many work-groups and jobs for each image. See kernels/nvidia/guests.cl."""
+    one = _fast_divisor(1)
+    tiling = {"image_pixels": one, "filter_tiles": one, "tile_pixels": 1, "splits": _fast_divisor(jobs)}
+    row = STAGE.pack({**STAGE.zeros, **tiling, "steps": groups, "awaited": awaited, "guest": number})
+    assert not any(row[: len(arguments)]), "the arguments reach the fields that the job queue reads"
+    return arguments + row[len(arguments) :]
 
 
 def _view(tensor: Tensor) -> Fields:

@@ -1,0 +1,1 @@
+enum { LINEAR, MISH, SWISH, LOGISTIC };  // the functions of yolocl/plan/activations.py. LINEAR applies the slope

@@ -1,0 +1,22 @@
+"""The Hopper kernel's indexing and hand-overs, without a GPU."""
+
+import pytest
+
+from tests.support.devices import model_of
+from tests.support.hopper import simulated_hopper
+from tests.support.models import POOL, assert_as_reference, case_of, conv
+from tests.support.tensor_cores import GUESTS, SHORTCUT, check_guests, force_tile
+
+
+@pytest.mark.parametrize(("tile", "split"), [((64, 64), True), ((128, 256), False), ((256, 64), False)], ids=str)
+def test_convolutions(tile, split, monkeypatch, tmp_path):
+    layers = conv(24) + conv(24, 3, "mish") + SHORTCUT + POOL + conv(70, 1) + "[upsample] stride=2"
+    network, weights, x = case_of(tmp_path, layers, batch=3, width=10, height=6, channels=16)
+    backend = simulated_hopper(monkeypatch, tmp_path)
+    used = force_tile(backend, tile, split)
+    assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
+    assert {(tiling[:2], tiling.splits > 1) for tiling in used} >= {(tile, split)}
+
+
+def test_guests(monkeypatch, tmp_path):
+    check_guests(tmp_path, simulated_hopper(monkeypatch, tmp_path), GUESTS, width=14, height=10)
