@@ -74,7 +74,8 @@ INLINE void write_fragments(Warp warp, global ushort *arena, STAGE_SPACE const S
         at[h] = coord_of(s, pixel + h);
         images[h] = at[h].image * s->image_stride;
         places[h] = at[h].y * width + at[h].x;
-        room[h] = pixel + h < pixels ? s->filters - filter : 0;
+        bool inside = pixel + h < pixels & at[h].y < s->height & at[h].x < width;
+        room[h] = inside ? s->filters - filter : 0;
     }
     uint4 chunks[4][2];
     if (residual.pitch) {

@@ -1,8 +1,8 @@
 // Guests are portable kernels that run as stages of a persistent kernel, where a launch would take longer than they do.
 //
 // A guest's kernel becomes a function, and a job calls it for some of one image's work-groups. Its Stage has one pixel
-// for each image, a step for each work-group and a split for each job. Its arguments take the place of the fields before
-// `image_pixels`. yolocl/backends/nvidia/guests.py writes the calls, in which a layer's sizes are constants.
+// for each image, a step for each work-group and a split for each job. Its arguments take the place of the fields
+// before `image_pixels`. yolocl/backends/nvidia/guests.py writes the calls, in which a layer's sizes are constants.
 //
 // GUESTS        GUEST(number, call) for each call in use
 // GROUP_SIZE    the work-items that run one
@@ -40,14 +40,18 @@
 #define ARRAY(word) ((global void *)(memory + VALUE(uint, word)))
 
 // `room` is the job's local memory, and `memory` holds the guests' weights and scratch arrays.
-INLINE void run_guest(local const Job *job, local vec *room, global stored *arena, global uchar *memory) {
-    _Pragma("unroll 1") for (uint group = job->first_step; group < job->last_step; group++) {
-        if (group != job->first_step) sync_group();
-#define GUEST(number, call) case number: call; break;
-        switch (job->stage.guest) { GUESTS }
+INLINE void run_guest(Warp warp, local const Job *job, local vec *room, global stored *arena, global uchar *memory) {
+    // These decide which barriers are met, and the assembler must see that they are uniform: see hopper/gemm.cl.
+    uint guest = shfl(warp, job->stage.guest, 0);
+    uint first = shfl(warp, job->first_step, 0);
+    uint last = shfl(warp, job->last_step, 0);
+    _Pragma("unroll 1") for (uint group = first; group < last; group++) {
+        if (group != first) sync_group();
+#define GUEST(number, call) if (guest == number) call;
+        GUESTS
     }
 }
 
 #else
-INLINE void run_guest(local const Job *job, local float4 *room, global ushort *arena, global uchar *memory) {}
+#define run_guest(warp, job, room, arena, memory)
 #endif

@@ -157,7 +157,7 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
         if (IS_GUEST(&shared.job.stage)) {
             await_inputs(&shared.job, queue, t, GROUP_SIZE);
             barrier(CLK_GLOBAL_MEM_FENCE);
-            run_guest(&shared.job, shared.room, arena, guest_memory);
+            run_guest(warp, &shared.job, shared.room, arena, guest_memory);
         } else {
             SHAPES
         }

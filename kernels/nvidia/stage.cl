@@ -4,6 +4,7 @@
 // taps, then over blocks, so neighbouring steps read nearly the same memory.
 //
 // Pixels are numbered through the whole batch. With a pooled output they go by 2x2 blocks instead of by rows.
+// A stage that loads patches has other steps, and numbers its pixels by 8x8 squares: see hopper/patches.cl.
 // The tensor cores give a thread rows r and r + 8 of sixteen: those are made pixels 2r and 2r + 1.
 //
 // yolocl/backends/nvidia/stage_table.py fills these structs.
@@ -27,7 +28,7 @@ typedef struct {
     uint height, width, filters, activation;
     float slope;
     FastDivisor window_width, taps, block;  // block: chunks in a block of channels
-    FastDivisor across, down;               // the result's pixels, or its 2x2 blocks
+    FastDivisor across, down;               // the result's pixels, or its blocks or squares
     FastDivisor image_pixels, filter_tiles, splits;
     uint shape;  // which of the kernel's tile shapes
     uint tile_pixels, tile_filters, steps;
@@ -35,9 +36,9 @@ typedef struct {
     uint awaited;        // the previous stage's count when it has finished an image; 0 in the first stage
     uint steps_per_slot;
     FastDivisor dilation;
-    uint guest;      // 0 in a convolution. Otherwise see guests.cl
-    uint unused[1];  // so that a Job is whole vectors
-} Stage;
+    uint guest;    // 0 in a convolution. Otherwise see guests.cl
+    uint patches;  // 1 if it loads patches
+} Stage;  // of such a size that a Job is whole vectors
 
 #ifdef GUESTS
 #define HAS_GUESTS 1
@@ -60,8 +61,12 @@ typedef struct {
 INLINE Coord coord_of(STAGE_SPACE const Stage *s, uint pixel) {
     bool blocks = s->pooled.pitch;
     Coord at;
-    at.image = divide(divide(blocks ? pixel / 4 : pixel, s->across, &at.x), s->down, &at.y);
-    if (blocks) {
+    uint place = pixel >> (s->patches ? 6 : blocks ? 2 : 0);
+    at.image = divide(divide(place, s->across, &at.x), s->down, &at.y);
+    if (s->patches) {
+        at.y = 8 * at.y + pixel / 16 % 4 * 2 + pixel % 2;
+        at.x = 8 * at.x + pixel / 2 % 8;
+    } else if (blocks) {
         at.y = 2 * at.y + pixel / 2 % 2;
         at.x = 2 * at.x + pixel % 2;
     }

@@ -70,7 +70,7 @@ INLINE uint2 images_of(local const Job *job) {  // the first, and one past the l
 
 // Split-K stages share one buffer of partials, so each waits for all images: then no earlier stage is running.
 INLINE void await_inputs(local const Job *job, JobQueue queue, uint thread, uint threads) {
-    bool split_k = job->stage.splits.value > 1 && !IS_GUEST(&job->stage);
+    bool split_k = !IS_GUEST(&job->stage) && job->stage.splits.value > 1;
     uint2 images = split_k ? (uint2)(0, queue.images) : images_of(job);
     uint awaited = job->stage.awaited;
     global uint *counts = queue.state + job->counts - whole_lines(queue.images);

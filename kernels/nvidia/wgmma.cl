@@ -5,12 +5,13 @@
 //   warp 0         draws tickets, announces jobs in a ring, and waits for their inputs
 //   warp 1         copies weights into a ring of slots. They depend on nothing, so they are early
 //   warp 2         publishes finished jobs
-//   warps 4 to 7   do im2col: they gather pixels into the slots
+//   warps 4 to 7   load pixels into the slots: by im2col, or as patches
 //   warps 8 to 15  do the GEMM and the epilogue, as two warpgroups. They split a tile by pixels, or by filters if it
 //                  has only 64 pixels
 //
-// A slot holds `steps_per_slot` steps: first their weights, then their pixels. A step has a row of 128 bytes for each
-// filter or pixel, in wgmma's 128-byte swizzle. Weights are stored as [filter tile][step], already in that form.
+// A slot holds `steps_per_slot` steps: first their weights, then their pixels. With im2col, a step has a row of 128
+// bytes for each filter or pixel, in wgmma's 128-byte swizzle. Weights are stored as [filter tile][step], already in
+// the form that the slot has.
 //
 // A guest's job takes one slot as its local memory, and runs on warps 8 to 15. The others only pass that slot on.
 //
@@ -26,6 +27,7 @@
 #include "nvidia/tickets.cl"
 #include "nvidia/hopper/rings.cl"
 #include "nvidia/hopper/control.cl"
+#include "nvidia/hopper/patches.cl"
 #include "nvidia/hopper/im2col.cl"
 #include "nvidia/hopper/gemm.cl"
 #include "nvidia/hopper/guest.cl"
@@ -64,7 +66,7 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
         else if (warp == 2) publish_jobs(&shared, queue, t % 32);
     } else if (warp < 8) {
         asm volatile("//W setmaxnreg.dec.sync.aligned.u32 72;\n");
-        load_pixels(&shared, slots, arena, t - 128);
+        load_pixels(&shared, slots, arena);
     } else {
         asm volatile("//W setmaxnreg.inc.sync.aligned.u32 200;\n");
         local const Job *job;

@@ -6,6 +6,7 @@ from tests.support.blocks import depthwise, excitation, inverted_residual
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from yolocl.backends.nvidia.backend import MmaBackend, TuringBackend
+from yolocl.backends.nvidia.families import Wgmma
 from yolocl.backends.nvidia.stage_table import TensorCoreTiling
 from yolocl.plan.precision import FP16
 from yolocl.runtime.context import context_for
@@ -13,6 +14,11 @@ from yolocl.runtime.devices import list_devices
 
 NVIDIA_BACKENDS = ["nvidia", "nvidia-mma", "nvidia-turing"]
 SHORTCUT = "[shortcut] from=-2 activation=linear"
+
+# Layers that can load patches: with each kind of output, without padding, and with half a step of channels.
+PATCH_LAYERS = conv(24) + conv(24, 3, "mish") + SHORTCUT + POOL + conv(70) + "[upsample] stride=2"
+PATCH_LAYERS += " [convolutional] filters=40 size=3 activation=linear" + conv(8, 1)
+PATCH_TILES = [tile for tile in Wgmma.tiles if tile[1] < 256]
 
 # Every kind of guest, among convolutions.
 GUESTS = " ".join(
@@ -32,12 +38,13 @@ def half_backend(name):
     return backend_named(name, "fp16")
 
 
-def force_tile(backend, tile, split):
+def force_tile(backend, tile, split, patches=False):
     """Uses the tile wherever it can run, with the most splits or none. Returns the tilings that get used."""
     used, usual = set(), backend.choose
 
     def choose(stage, batch):
-        fitting = [choice for choice in backend.choices(stage, batch) if len(choice) == 3 and choice[:2] == tile]
+        fitting = [choice for choice in backend.choices(stage, batch) if len(choice) == 3 + patches]
+        fitting = [choice for choice in fitting if choice[:2] == tile]
         if not fitting:
             return usual(stage, batch)
         choice = max(fitting) if split else min(fitting)
@@ -46,6 +53,15 @@ def force_tile(backend, tile, split):
 
     backend.choose = choose
     return used
+
+
+def check_patches(folder, backend, tile, split, **size):
+    network, weights, x = case_of(folder, PATCH_LAYERS, batch=4, channels=16, **size)
+    used = force_tile(backend, tile, split, patches=True)
+    with model_of(network, weights, backend, batch=3) as model:
+        assert_as_reference(model, network, weights, x)
+    assert {(tiling[:2], tiling.patches) for tiling in used} == {(tile, 1)}
+    assert any(tiling.splits > 1 for tiling in used) == split
 
 
 def check_guests(folder, backend, layers, **size):

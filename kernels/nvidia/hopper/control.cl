@@ -2,7 +2,8 @@
 
 INLINE global const uint4 *weights_of(global const uint4 *constants, local const Job *job) {
     local const Stage *s = &job->stage;
-    return constants + s->weights + (job->filter_tile * s->steps + job->first_step) * s->tile_filters * 8;
+    uint step = job->filter_tile * s->steps + job->first_step;
+    return constants + s->weights + step * s->tile_filters * (step_depth(s) / 8);
 }
 
 INLINE void schedule_jobs(local SharedMemory *shared, JobQueue queue, uint lane) {
@@ -62,7 +63,7 @@ INLINE void load_weights(local SharedMemory *shared, uint slots, global const ui
             continue;
         }
         global const uint4 *weights = weights_of(constants, job);
-        uint step_bytes = s->tile_filters * 128;
+        uint step_bytes = s->tile_filters * step_depth(s) * 2;
         uint bias_bytes = s->tile_filters * 4;
         uint per_slot = s->steps_per_slot;
         int left = job->last_step - job->first_step;

@@ -1,14 +1,74 @@
 // The warpgroups that do the GEMM and the epilogue.
 
-// For a swizzled matrix with 8 rows in 1024 bytes.
-INLINE ulong matrix_descriptor(uint address) { return 1UL << 62 | 64UL << 32 | address >> 4; }
+// A matrix descriptor has two words. The low one has the address, and the distance between core matrices along the
+// depth. The high one has that along the rows, and the swizzle. All count chunks. Only the low word ever changes.
+#define SWIZZLED_ROWS (1u << 30 | 64)
+INLINE uint matrix_at(uint address, uint along_depth) { return along_depth << 16 | (address >> 4 & 0x3FFF); }
+INLINE ulong descriptor(uint low, uint high) { return (ulong)high << 32 | low; }
 
-INLINE void wgmma(float *sums, int filters, ulong pixels, ulong weights) {
+INLINE void wgmma(float *sums, int filters, uint pixels_at, uint weights_at, bool patches) {
+    ulong pixels = descriptor(pixels_at, patches ? 10 : SWIZZLED_ROWS);
+    ulong weights = descriptor(weights_at, patches ? 8 : SWIZZLED_ROWS);
     if (filters == 32) WGMMA_32(sums, pixels, weights);
     if (filters == 64) WGMMA_64(sums, pixels, weights);
     if (filters >= 128) WGMMA_128(sums, pixels, weights);
     // One instruction for 256 filters would need more registers than a thread of this group starts with.
-    if (filters == 256) WGMMA_128((sums + 64), pixels, weights + 1024);
+    if (filters == 256) WGMMA_128((sums + 64), pixels, descriptor(weights_at + 1024, SWIZZLED_ROWS));
+}
+
+// A warpgroup's part of a job.
+typedef struct {
+    uint tile_pixels, tile_filters, per_slot, steps, splits;
+    uint row, column;  // where its sums start in the tile
+} Part;
+
+// Taking values from lane 0 shows the assembler that they are uniform, as wgmma's descriptors must be. That also goes
+// for the conditions on which a job returns early: after one that may diverge, it moves each descriptor with R2UR.
+INLINE Part part_of(local const Job *job, uint warp, int blocks, int filters) {
+    Part part;
+    part.tile_pixels = shfl(0, job->stage.tile_pixels, 0);
+    part.tile_filters = shfl(0, job->stage.tile_filters, 0);
+    part.per_slot = shfl(0, job->stage.steps_per_slot, 0);
+    part.steps = shfl(0, job->last_step - job->first_step, 0);
+    part.splits = shfl(0, job->stage.splits.value, 0);
+    part.row = part.tile_pixels == 64 ? 0 : warp / 4 * 64 * blocks;
+    part.column = part.tile_pixels == 64 ? warp / 4 * filters : 0;
+    return part;
+}
+
+INLINE void multiply_steps(local SharedMemory *shared, uint slots, Part part, uint *used, float *sums, int blocks,
+                           int filters, bool patches) {
+    uint plane = plane_pitch(part.tile_pixels / 64);
+    uint weight_chunks = part.tile_filters * (patches ? 18 : 8);  // in a step
+    bool leader = get_local_id(0) % 32 == 0;
+    _Pragma("unroll 1") for (uint step = 0; step < part.steps; ++*used) {
+        uint slot = slots + *used % SLOTS * SLOT_BYTES;
+        uint rest = slot + part.per_slot * weight_chunks * 16;
+        uint weights = patches ? matrix_at(slot + part.column * 16, part.tile_filters)
+                               : matrix_at(slot + part.column * 128, 0);
+        uint pixels = patches ? matrix_at(rest + part.row / 64 * 1600, plane) : matrix_at(rest + part.row * 128, 0);
+        bool first = step == 0;
+        mbarrier_wait(shared->full + *used % SLOTS, *used / SLOTS);
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        uint end = min(step + part.per_slot, part.steps);
+        _Pragma("unroll 1") do {
+            asm volatile("//W wgmma.fence.sync.aligned;\n" ::: "memory");
+            UNROLLED(k, 9) UNROLLED(b, 2) if (b < blocks && (patches || k < 4)) {
+                uint pixels_on = patches ? b * 100 + k / 3 * 10 + k % 3 : b * 512 + k * 2;
+                uint weights_on = patches ? k * 2 * part.tile_filters : k * 2;
+                wgmma(sums + b * filters / 2, filters, pixels + pixels_on, weights + weights_on, patches);
+            }
+            // This step stays in flight. The one before is then done, and may have been the last in its slot.
+            asm volatile("//W wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;\n" ::: "memory");
+            mbarrier_arrive(shared->empty + (*used - 1) % SLOTS, !first & leader);
+            first = true;
+            weights += weight_chunks;
+            pixels += patches ? 2 * plane : part.tile_pixels * 8;
+        } while (++step < end);
+    }
+    asm volatile("//W wgmma.wait_group.sync.aligned 0;\n" ::: "memory");
+    EACH_SUM(i, blocks * filters / 32) asm volatile("" : "+f"(sums[i]));  // no read may move above the wait
+    mbarrier_arrive(shared->empty + (*used - 1) % SLOTS, leader);
 }
 
 // One warp's part of job n. `blocks` and `filters` are constants, so that the sums stay in registers.
@@ -16,63 +76,35 @@ INLINE void gemm_job(local SharedMemory *shared, uint slots, global ushort *aren
                      global uint *arrivals, uint n, uint *used, uint warp, int blocks, int filters) {
     local const Job *job = shared->jobs + n % JOBS;
     local const Stage *s = &job->stage;
-    // Taking values from lane 0 shows the assembler that they are uniform, as wgmma's descriptors must be.
-    uint tile_pixels = shfl(0, s->tile_pixels, 0);
-    uint tile_filters = shfl(0, s->tile_filters, 0);
-    uint per_slot = shfl(0, s->steps_per_slot, 0);
-    uint steps = shfl(0, job->last_step - job->first_step, 0);
-    uint row = tile_pixels == 64 ? 0 : warp / 4 * 64 * blocks;
-    uint column = tile_pixels == 64 ? warp / 4 * filters : 0;
+    Part part = part_of(job, warp, blocks, filters);
+    bool patches = filters < 256 && shfl(0, s->patches, 0);
     uint lane = get_local_id(0) % 32;
     int across = filters / 32;
     int count = blocks * across;
     float sums[16 * MAX_FRAGMENTS];
 
     mbarrier_wait(shared->full + *used % SLOTS, *used / SLOTS);
-    local const float4 *bias = shared->bias[n % JOBS] + column / 4 + lane % 4 * 2;
+    local const float4 *bias = shared->bias[n % JOBS] + part.column / 4 + lane % 4 * 2;
     float bias_factor = job->split == 0;
     UNROLLED(f, MAX_FRAGMENTS) if (f < count)
         start_fragment(sums + 16 * f, bias_factor * bias[f % across * 8], bias_factor * bias[f % across * 8 + 1]);
     EACH_SUM(i, count) asm volatile("" : "+f"(sums[i]));
+    if (patches) multiply_steps(shared, slots, part, used, sums, blocks, filters, true);
+    else multiply_steps(shared, slots, part, used, sums, blocks, filters, false);
 
-    _Pragma("unroll 1") for (uint step = 0; step < steps; ++*used) {
-        uint slot = slots + *used % SLOTS * SLOT_BYTES;
-        ulong weights = matrix_descriptor(slot + column * 128);
-        ulong pixels = matrix_descriptor(slot + (per_slot * tile_filters + row) * 128);
-        bool first = step == 0;
-        mbarrier_wait(shared->full + *used % SLOTS, *used / SLOTS);
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-        uint end = min(step + per_slot, steps);
-        _Pragma("unroll 1") do {
-            asm volatile("//W wgmma.fence.sync.aligned;\n" ::: "memory");
-            UNROLLED(k, 4) UNROLLED(b, 2) if (b < blocks)
-                wgmma(sums + b * filters / 2, filters, pixels + b * 512 + k * 2, weights + k * 2);
-            // This step stays in flight. The one before is then done, and may have been the last in its slot.
-            asm volatile("//W wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;\n" ::: "memory");
-            if (!first && lane == 0) mbarrier_arrive(shared->empty + (*used - 1) % SLOTS);
-            first = true;
-            weights += tile_filters * 8;
-            pixels += tile_pixels * 8;
-        } while (++step < end);
-    }
-    asm volatile("//W wgmma.wait_group.sync.aligned 0;\n" ::: "memory");
-    EACH_SUM(i, count) asm volatile("" : "+f"(sums[i]));  // no read may move above the wait
-    if (lane == 0) mbarrier_arrive(shared->empty + (*used - 1) % SLOTS);
-
-    uint splits = s->splits.value;
-    uint pixel = job->pixel + row + warp % 4 * 16;
-    if (pixel >= job->pixels) return;
-    if (count <= 4 && splits > 1) {
-        splitk_partials += (job->tile * 8 + warp) * splits * count * 128;
+    uint pixel = job->pixel + part.row + warp % 4 * 16;
+    if (shfl(0, pixel >= job->pixels, 0)) return;
+    if (count <= 4 && part.splits > 1) {
+        splitk_partials += (job->tile * 8 + warp) * part.splits * count * 128;
         store_partials(splitk_partials, sums, count, job->split);
         sync_warp();
-        uint before = lane == 0 ? inc_acq_rel(arrivals + job->tile * 8 + warp, splits - 1) : 0;
+        uint before = lane == 0 ? inc_acq_rel(arrivals + job->tile * 8 + warp, part.splits - 1) : 0;
         sync_warp();
-        if (shfl(0, before, 0) != splits - 1) return;
-        reduce_partials(splitk_partials, sums, count, splits);
+        if (shfl(0, before, 0) != part.splits - 1) return;
+        reduce_partials(splitk_partials, sums, count, part.splits);
     }
     activate_fragments(s, sums, count);
-    uint filter = job->filter_tile * tile_filters + column;
+    uint filter = job->filter_tile * part.tile_filters + part.column;
     write_fragments(0, arena, s, sums, across < 4 ? across : 4, pixel, job->pixels, filter);
     if (blocks == 2) write_fragments(0, arena, s, sums + filters / 2, across, pixel + 64, job->pixels, filter);
     if (filters == 256) write_fragments(0, arena, s, sums + 64, 4, pixel, job->pixels, filter + 128);

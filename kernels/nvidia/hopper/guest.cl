@@ -8,7 +8,7 @@
 INLINE void guest_job(local SharedMemory *shared, uint slots, global ushort *arena, global uchar *memory,
                       local const Job *job, uint used) {
     mbarrier_wait(shared->full + used % SLOTS, used / SLOTS);
-    run_guest(job, (local float4 *)(size_t)(slots + used % SLOTS * SLOT_BYTES), arena, memory);
+    run_guest(0, job, (local float4 *)(size_t)(slots + used % SLOTS * SLOT_BYTES), arena, memory);
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");  // a bulk copy writes there next
     warp_arrive(shared->empty + used % SLOTS);
 }

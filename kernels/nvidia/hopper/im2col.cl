@@ -24,11 +24,7 @@ INLINE void im2col_job(local SharedMemory *shared, uint slots, global const usho
     for (bool asked = false; step < last; ++*used) {
         uint slot = *used % SLOTS;
         uint to = place + slot * SLOT_BYTES;
-        if (!asked) {
-            asked = step + 3 * per_slot >= last;
-            if (asked && t == 0) mbarrier_arrive(&shared->next_wanted);
-        }
-        mbarrier_wait(shared->empty + slot, *used / SLOTS - 1);
+        claim_slot(shared, *used, last - step, per_slot, &asked, t);
         _Pragma("unroll 1") for (uint end = min(step + per_slot, last); step < end; step++, to += rows * 2048) {
             if (located == 32) {
                 chunks = locate_chunk(s, 8 * step + t % 32);
@@ -37,29 +33,34 @@ INLINE void im2col_job(local SharedMemory *shared, uint slots, global const usho
             uint2 chunk = (uint2)(shfl(0, chunks.x, located + t % 8), shfl(0, chunks.y, located + t % 8));
             located += 8;
             UNROLLED(i, 16) if (i < rows)
-                asm volatile("{ .reg .pred outside; setp.ne.u32 outside, %2, 0;"
-                             " cp.async.cg.shared.global [%0], [%1], 16, outside; }"
-                             :: "r"(to + i * 2048), "l"(arena + (windows[i].x + chunk.x)),
-                                "r"(missing_bits(windows[i], chunk))
-                             : "memory");
+                copy_or_zero(to + i * 2048, arena + (windows[i].x + chunk.x), missing_bits(windows[i], chunk));
         }
-        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(ADDRESS(shared->full + slot)) : "memory");
+        arrive_after_copies(shared->full + slot);
     }
 }
 
 INLINE void admit_guest(local SharedMemory *shared, uint n, uint used, uint t) {
     mbarrier_wait(shared->ready + n % JOBS, n / JOBS);
     pass_slot(shared, used);
-    if (t == 0) mbarrier_arrive(&shared->next_wanted);
+    mbarrier_arrive(&shared->next_wanted, t == 0);
 }
 
-INLINE void load_pixels(local SharedMemory *shared, uint slots, global const ushort *arena, uint t) {
+INLINE void load_pixels(local SharedMemory *shared, uint slots, global const ushort *arena) {
     local const Job *job;
-    for (uint n = 0, used = 0; (job = await_job(shared, n))->running; n++) {
-        if (IS_GUEST(&job->stage)) admit_guest(shared, n, used++, t);
-        else if (job->stage.tile_pixels == 64) im2col_job(shared, slots, arena, n, &used, t, 4);
-        else if (job->stage.tile_pixels == 128) im2col_job(shared, slots, arena, n, &used, t, 8);
-        else im2col_job(shared, slots, arena, n, &used, t, 16);
+    for (uint n = 0, used = 0; shfl(0, (job = await_job(shared, n))->running, 0); n++) {
+        uint t = unhoisted_local_id() % 128;
+        uint pixels = shfl(0, job->stage.tile_pixels, 0);
+        if (HAS_GUESTS && shfl(0, job->stage.guest, 0)) {
+            admit_guest(shared, n, used++, t);
+        } else if (shfl(0, job->stage.patches, 0)) {
+            if (pixels == 64) patch_job(shared, slots, arena, n, &used, t, 1);
+            else if (pixels == 128) patch_job(shared, slots, arena, n, &used, t, 2);
+            else patch_job(shared, slots, arena, n, &used, t, 4);
+        } else {
+            if (pixels == 64) im2col_job(shared, slots, arena, n, &used, t, 4);
+            else if (pixels == 128) im2col_job(shared, slots, arena, n, &used, t, 8);
+            else im2col_job(shared, slots, arena, n, &used, t, 16);
+        }
     }
     await_copies();
 }

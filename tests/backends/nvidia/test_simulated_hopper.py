@@ -5,7 +5,7 @@ import pytest
 from tests.support.devices import model_of
 from tests.support.hopper import simulated_hopper
 from tests.support.models import POOL, assert_as_reference, case_of, conv
-from tests.support.tensor_cores import GUESTS, SHORTCUT, check_guests, force_tile
+from tests.support.tensor_cores import GUESTS, SHORTCUT, check_guests, check_patches, force_tile
 
 
 @pytest.mark.parametrize(("tile", "split"), [((64, 64), True), ((128, 256), False), ((256, 64), False)], ids=str)
@@ -16,6 +16,11 @@ def test_convolutions(tile, split, monkeypatch, tmp_path):
     used = force_tile(backend, tile, split)
     assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
     assert {(tiling[:2], tiling.splits > 1) for tiling in used} >= {(tile, split)}
+
+
+@pytest.mark.parametrize(("tile", "split"), [((64, 64), True), ((128, 32), False), ((256, 128), False)], ids=str)
+def test_patches(tile, split, monkeypatch, tmp_path):
+    check_patches(tmp_path, simulated_hopper(monkeypatch, tmp_path), tile, split, width=10, height=6)
 
 
 def test_guests(monkeypatch, tmp_path):

@@ -5,11 +5,22 @@ import os
 import numpy as np
 import pytest
 
+from tests.support.blocks import depthwise, excitation, inverted_residual
 from tests.support.devices import model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.processes import output_of, start_python
 from tests.support.random_graphs import random_case
-from tests.support.tensor_cores import NVIDIA_BACKENDS, SHORTCUT, force_tile, half_backend
+from tests.support.tensor_cores import (
+    GUESTS,
+    NVIDIA_BACKENDS,
+    PATCH_TILES,
+    SHORTCUT,
+    check_guests,
+    check_patches,
+    force_tile,
+    half_backend,
+)
+from yolocl.backends.nvidia.backend import HopperBackend
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:12").split(":")))
 
@@ -37,6 +48,18 @@ def test_every_tile(name, split, tmp_path):
         with model_of(network, weights, backend, batch=3) as model:
             assert_as_reference(model, network, weights, x)
         assert {tiling[:2] for tiling in used} == {tile}
+
+
+@pytest.mark.parametrize("tile", PATCH_TILES, ids=str)
+def test_every_tile_of_patches(tile, tmp_path):
+    if not isinstance(backend := half_backend("nvidia"), HopperBackend):
+        pytest.skip("there is no NVIDIA GPU with wgmma")
+    check_patches(tmp_path, backend, tile, tile[0] < 256, width=22, height=18)
+
+
+@pytest.mark.parametrize("name", NVIDIA_BACKENDS)
+def test_guests(name, tmp_path):
+    check_guests(tmp_path, half_backend(name), GUESTS, width=38, height=26)
 
 
 @pytest.mark.parametrize("name", NVIDIA_BACKENDS)
@@ -71,6 +94,7 @@ REPEATS = """
 def repeat_runs(name, folder):
     """Inputs alternate, so a job that started before its inputs were ready would read the other run's values."""
     layers = conv(32) + (conv(64) + conv(64, 1) + SHORTCUT) * 6 + POOL + conv(256) + conv(32, 1)
+    layers += (depthwise(32) + excitation(32, 8) + inverted_residual(48, 32)) * 2
     network, weights, x = case_of(folder, layers, batch=9, width=26, height=26)
     with model_of(network, weights, half_backend(name), batch=8) as model:
         assert len(model.runner.engine().steps) == 2

@@ -21,6 +21,7 @@ from yolocl.runtime.sources import program_text
 HERE = Path(__file__).parent
 CLANG = next(filter(None, map(shutil.which, ["clang", *(f"clang-{version}" for version in range(22, 14, -1))])), None)
 UNITS = 4
+LIBRARIES = {}  # by their macros
 
 # The first entry that is part of an asm statement's text gives its meaning.
 INSTRUCTIONS = {
@@ -45,7 +46,8 @@ INSTRUCTIONS = {
     "mbarrier.init": "mbarrier_start(%0, %1)",
     "mbarrier.try_wait": "mbarrier_await(%0, %1)",
     "mbarrier.arrive.expect_tx": "mbarrier_count(%0, 1, %1)",
-    "mbarrier.arrive": "mbarrier_count(%0, 1, 0)",
+    "@p mbarrier.arrive": "mbarrier_count(%0, %1, 0)",
+    "mbarrier.arrive.noinc": "mbarrier_count(%0, 1, 0)",
     "wgmma.commit_group": "wgmma_commit(), wgmma_wait(1)",
     "wgmma.wait_group": "wgmma_wait(0)",
     **dict.fromkeys(["trap", "mma.sync.aligned"], "fail()"),
@@ -67,13 +69,25 @@ def compile_kernel(folder, macros):
     products = {f"WGMMA_{n}(d, a, b)": f"wgmma_issue(d, {n}, a, b)" for n in (32, 64, 128)}
     text = ASM.sub(translate, program_text("nvidia/wgmma.cl", {**macros, **products, "EMULATED": 0}))
     text = KERNEL.sub(r"\1\n#define shared (*(local SharedMemory *)shared_memory())\n\2", text)
-    source = folder / f"kernel{len(list(folder.glob('*.so')))}.cl"
+    source = folder / f"kernel{len(LIBRARIES)}.cl"
     source.write_text(text)
     opencl = ["-cl-std=CL1.2", "-cl-no-stdinc", "-include", HERE / "builtins.cl"]
     common = [CLANG, "-w", "-mf16c", "-fPIC"]
     subprocess.run([*common, *opencl, "-c", source, "-o", source.with_suffix(".o")], check=True)
     linked = [HERE / "machine.c", source.with_suffix(".o"), "-lm", "-Wl,-Bsymbolic"]
-    subprocess.run([*common, "-O2", "-shared", *linked, "-o", source.with_suffix(".so")], check=True)
+    subprocess.run(
+        [
+            *common,
+            "-O2",
+            "-fassociative-math",
+            "-fno-signed-zeros",
+            "-shared",
+            *linked,
+            "-o",
+            source.with_suffix(".so"),
+        ],
+        check=True,
+    )
     return ctypes.CDLL(source.with_suffix(".so"))
 
 
@@ -98,15 +112,15 @@ def simulated_hopper(monkeypatch, folder):
     """A backend whose persistent launches are simulated. Its other kernels run on the usual device."""
     if not CLANG or (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         pytest.skip("simulating Hopper needs Clang on x86-64 Linux")
-    device, enqueue, libraries = device_for("gpu"), cl.enqueue_nd_range_kernel, {}
+    device, enqueue = device_for("gpu"), cl.enqueue_nd_range_kernel
 
     class SimulatedContext(Context):
         def program(self, file, macros, *rest, **more):
             if file != "nvidia/wgmma.cl":
                 return super().program(file, macros, *rest, **more)
-            if (key := repr(macros)) not in libraries:
-                libraries[key] = compile_kernel(folder, macros)
-            return libraries[key]
+            if (key := repr(macros)) not in LIBRARIES:
+                LIBRARIES[key] = compile_kernel(folder, macros)
+            return LIBRARIES[key]
 
     def dispatch(queue, kernel, items, group_size, *rest):
         if isinstance(kernel, SimulatedKernel):

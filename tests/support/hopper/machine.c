@@ -11,15 +11,17 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { THREADS = 512, STACK_BYTES = 64 << 10, SHARED_BYTES = 227 << 10, MOST_PENDING = 32, IDLE_ROUNDS = 1000 };
+enum { THREADS = 512, STACK_BYTES = 64 << 10, MOST_PENDING = 64, IDLE_ROUNDS = 1000 };
+enum { SHARED_BYTES = 227 << 10, WINDOW = 256 << 10 };  // a matrix descriptor holds an address within the window
 enum { FINISHED, DEADLOCKED, TRAPPED };
 
 typedef struct {
-    uint32_t arrived, phase;
+    uint16_t arrived;
+    uint8_t phase;
 } Barrier;
 
 typedef struct {
-    uint32_t pending : 10, expected : 10, phase : 1;
+    uint8_t pending, expected, phase;
     int32_t bytes;
 } Mbarrier;
 
@@ -32,13 +34,14 @@ typedef struct {
 typedef struct {
     char *shared;
     Barrier named[2], warps[THREADS / 32];
-    uint32_t lanes[THREADS];
+    uint32_t lanes[2][THREADS];
 } Group;
 
 typedef struct {
     ucontext_t context;
     Group *group;
-    uint32_t id, finished, pending, committed, last_commit;
+    const uint8_t *awaited;  // a phase, which must differ from `stale` before the thread goes on
+    uint32_t stale, id, finished, pending, committed, last_commit;
     Product products[MOST_PENDING];
 } Thread;
 
@@ -62,21 +65,27 @@ void fail(void) {
     yield();
 }
 
+static void await_change(const uint8_t *phase, uint32_t stale) {
+    self->awaited = phase;
+    self->stale = stale;
+    yield();
+    self->awaited = 0;
+}
+
 static void meet(Barrier *barrier, uint32_t threads) {
-    uint32_t phase = barrier->phase;
     progress = 1;
-    if (++barrier->arrived == threads) *barrier = (Barrier){0, phase + 1};
-    while (barrier->phase == phase) yield();
+    if (++barrier->arrived == threads) *barrier = (Barrier){0, barrier->phase + 1};
+    else await_change(&barrier->phase, barrier->phase);
 }
 
 void bar_sync(uint32_t name, uint32_t threads) { meet(self->group->named + name, threads); }
 void bar_warp(void) { meet(self->group->warps + self->id / 32, 32); }
 
 static const uint32_t *share_with_warp(uint32_t value) {
+    uint32_t *lanes = self->group->lanes[self->group->warps[self->id / 32].phase % 2];
+    lanes[self->id] = value;
     bar_warp();
-    self->group->lanes[self->id] = value;
-    bar_warp();
-    return self->group->lanes + self->id / 32 * 32;
+    return lanes + self->id / 32 * 32;
 }
 
 uint32_t shuffle(uint32_t value, uint32_t lane) { return share_with_warp(value)[lane % 32]; }
@@ -100,10 +109,7 @@ void mbarrier_count(uint32_t address, uint32_t arrivals, int32_t bytes) {
     progress = 1;
 }
 
-void mbarrier_await(uint32_t address, uint32_t parity) {
-    do yield();
-    while (mbarrier_at(address)->phase == parity);
-}
+void mbarrier_await(uint32_t address, uint32_t parity) { await_change(&mbarrier_at(address)->phase, parity); }
 
 // Without a source, it writes zeros.
 void copy_to_shared(uint32_t address, const void *from, uint32_t bytes) {
@@ -113,11 +119,15 @@ void copy_to_shared(uint32_t address, const void *from, uint32_t bytes) {
     from ? memcpy(to, from, bytes) : memset(to, 0, bytes);
 }
 
-// Sixteen values of a row, in the 128-byte swizzle.
+// Sixteen values of a row, which has the 128-byte swizzle or none.
 static void read_row(float *values, uint64_t descriptor, uint32_t row) {
-    uint32_t start = 16 * ((uint32_t)descriptor + row / 8 * (descriptor >> 32 & 0x3FFF)) + row % 8 * 128;
-    for (uint32_t k = 0, at = start; k < 16; k++, at += 2)
-        values[k] = from_half(*(uint16_t *)(uintptr_t)(at ^ (at >> 3 & 0x70)));
+    uint32_t start = 16 * ((descriptor & 0x3FFF) + row / 8 * (descriptor >> 32 & 0x3FFF));
+    for (uint32_t chunk = 0; chunk < 2; chunk++) {
+        uint32_t plain = start + 16 * (row % 8 + chunk * (descriptor >> 16 & 0x3FFF));
+        uint32_t wide = start + row % 8 * 128 + chunk * 16;
+        char *halves = shared_memory() + (descriptor >> 62 ? wide ^ (wide >> 3 & 0x70) : plain);
+        _mm256_storeu_ps(values + 8 * chunk, _mm256_cvtph_ps(*(__m128i *)halves));
+    }
 }
 
 static void multiply(Product p) {
@@ -164,7 +174,7 @@ static void schedule(Thread *threads, uint32_t count) {
         for (uint32_t warp = 0; warp < count; warp += 32)
             for (int turns = rand() % 8 - 3; turns > 0; turns--)
                 for (self = threads + warp; self < threads + warp + 32 && outcome == FINISHED; self++)
-                    if (!self->finished) {
+                    if (!self->finished && !(self->awaited && *self->awaited == self->stale)) {
                         swapcontext(&scheduler, &self->context);
                         running -= self->finished;
                     }
@@ -173,7 +183,7 @@ static void schedule(Thread *threads, uint32_t count) {
 
 int launch(uint32_t work_groups, intptr_t *given) {
     uint32_t count = work_groups * THREADS;
-    size_t shared_bytes = work_groups * SHARED_BYTES;  // whose addresses have 32 bits, as they do on the GPU
+    size_t shared_bytes = (work_groups + 1) * WINDOW;  // whose addresses have 32 bits, as they do on the GPU
     char *shared = mmap(0, shared_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
     char *stacks = malloc((size_t)count * STACK_BYTES);
     Group *all_groups = calloc(work_groups, sizeof(Group));
@@ -183,7 +193,7 @@ int launch(uint32_t work_groups, intptr_t *given) {
         Thread *t = threads + i;
         t->id = i % THREADS;
         t->group = all_groups + i / THREADS;
-        t->group->shared = shared + i / THREADS * SHARED_BYTES;
+        t->group->shared = shared + -(uintptr_t)shared % WINDOW + i / THREADS * WINDOW;
         getcontext(&t->context);
         t->context.uc_stack = (stack_t){.ss_sp = stacks + (size_t)i * STACK_BYTES, .ss_size = STACK_BYTES};
         t->context.uc_link = &scheduler;

@@ -12,19 +12,14 @@ from yolocl.graph.layers import Convolution, Shape, Window
 from yolocl.graph.network import Network
 from yolocl.graph.random_weights import random_weights
 
-_SIDE = 12
-_FILTERS = (32, 128, 40)
+_SIDE = 16
+_LAYERS = ((32, 1), (128, 1), (40, 2))  # filters and stride. Hopper has one way to load pixels for each
 _TOLERANCE = 1e-2
 
 
 def self_test(backend: KernelBackend) -> str | None:
     """What went wrong, or None."""
-    window = Window((3, 3), before=(1, 1))
-    layers = tuple(
-        Convolution(index=i, inputs=(i - 1,), shape=Shape(filters, _SIDE, _SIDE), window=window, activation="leaky")
-        for i, filters in enumerate(_FILTERS)
-    )
-    network = Network(Shape(3, _SIDE, _SIDE), layers)
+    network = small_network()
     weights = random_weights(network)
     x = np.random.default_rng(0).random((2, *network.input_shape), np.float32)
     try:
@@ -33,3 +28,14 @@ def self_test(backend: KernelBackend) -> str | None:
         return str(error)
     (want,) = reference.run(network, weights, x, network.outputs)
     return None if np.abs(got - want).max() <= _TOLERANCE * np.abs(want).max() else "they compute wrong results"
+
+
+def small_network() -> Network:
+    layers = []
+    for index, (filters, stride) in enumerate(_LAYERS):
+        shape, window = (
+            Shape(filters, _SIDE // stride, _SIDE // stride),
+            Window((3, 3), (stride, stride), before=(1, 1)),
+        )
+        layers.append(Convolution(index=index, inputs=(index - 1,), shape=shape, window=window, activation="leaky"))
+    return Network(Shape(3, _SIDE, _SIDE), tuple(layers))

@@ -59,7 +59,7 @@ class MmaBackend(VendorBackend):
             return [(rows,) for rows in stem.rank_tile_rows(conv, batch, self.context.compute_units)]
         if conv.groups > _MOST_GROUPS or max(conv.window.size) > MAX_WINDOW:
             return super().choices(conv, batch)
-        ranked: list[KernelConfig] = [tuple(tiling) for tiling in rank_tilings(self._family, conv, batch)]
+        ranked = [tiling.choice for tiling in rank_tilings(self._family, conv, batch)]
         plain = conv.groups == 1 and conv.window.dilation == 1
         return ranked if plain else ranked + super().choices(conv, batch)  # one of which a user may have stored
 
@@ -147,4 +147,4 @@ def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
 
 def _is_tiling(choice: KernelConfig) -> bool:
     """Whether it is for the persistent kernel. The stem's settings are shorter, and the portable kernels' longer."""
-    return len(choice) == len(TensorCoreTiling._fields)
+    return len(choice) in (3, 4)

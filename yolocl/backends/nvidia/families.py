@@ -12,6 +12,7 @@ import pyopencl as cl
 from yolocl.backends.gpu.layer_kernels import LayerKernels
 from yolocl.backends.nvidia.stage_table import CHUNK, STEP, Halves, TensorCoreTiling
 from yolocl.engine.workspace import Workspace
+from yolocl.plan.stages import Conv
 from yolocl.runtime.context import Context
 from yolocl.runtime.sources import Macros
 
@@ -54,6 +55,9 @@ class KernelFamily(ABC):
         blocks, width = self.tiles[pixels, filters]
         return blocks * width <= 128
 
+    def can_load_patches(self, conv: Conv, pixels: int, filters: int) -> bool:
+        return False
+
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return 1
 
@@ -62,7 +66,7 @@ class KernelFamily(ABC):
         return " ".join(f"EACH({number}, {self._shapes[number][0]}, {self._shapes[number][1]})" for number in numbers)
 
     @abstractmethod
-    def pack(self, matrix: Halves, tile_filters: int) -> Halves:
+    def pack(self, matrix: Halves, tiling: TensorCoreTiling) -> Halves:
         """From [column, depth] to the order in which the kernel reads."""
 
     @abstractmethod
@@ -84,8 +88,8 @@ class Mma(KernelFamily):
         (128, 128): (2, 128),
     }
 
-    def pack(self, matrix: Halves, tile_filters: int) -> Halves:
-        parts = matrix.reshape(-1, tile_filters // 8, 8, matrix.shape[1] // STEP, 2, 4 * CHUNK)
+    def pack(self, matrix: Halves, tiling: TensorCoreTiling) -> Halves:
+        parts = matrix.reshape(-1, tiling.filters // 8, 8, matrix.shape[1] // STEP, 2, 4 * CHUNK)
         return parts.transpose(0, 3, 1, 4, 2, 5)
 
     def program(self, tilings: Collection[TensorCoreTiling], variant: Macros) -> cl.Program:
@@ -113,13 +117,19 @@ class Wgmma(KernelFamily):
         **{(128, filters): (1, filters) for filters in (32, 64, 128, 256)},
         **{(256, filters): (2, filters) for filters in (32, 64, 128)},
     }
-    _SLOT_ROWS = 384
+    _SLOT_BYTES = 50176
+
+    def can_load_patches(self, conv: Conv, pixels: int, filters: int) -> bool:
+        plain = conv.window.size == (3, 3) and conv.window.stride == (1, 1) and conv.window.dilation == 1
+        return plain and self.steps_per_slot(TensorCoreTiling(pixels, filters, patches=1)) > 0
 
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
-        return self._SLOT_ROWS // (tiling.pixels + tiling.filters)
+        return self._SLOT_BYTES // tiling.step_bytes
 
-    def pack(self, matrix: Halves, tile_filters: int) -> Halves:
-        steps = matrix.reshape(-1, tile_filters, matrix.shape[1] // STEP, STEP).swapaxes(1, 2)
+    def pack(self, matrix: Halves, tiling: TensorCoreTiling) -> Halves:
+        if tiling.patches:
+            return matrix.reshape(-1, tiling.filters, matrix.shape[1] // CHUNK, CHUNK).swapaxes(1, 2)
+        steps = matrix.reshape(-1, tiling.filters, matrix.shape[1] // STEP, STEP).swapaxes(1, 2)
         row, chunk = np.ogrid[:8, :8]
         swizzled: Halves = steps.reshape(-1, 64, CHUNK).take((8 * row + (chunk ^ row)).ravel(), axis=1)
         return swizzled

@@ -12,12 +12,10 @@ from yolocl.backends.nvidia.families import KernelFamily
 from yolocl.backends.nvidia.guests import Guest, GuestTable
 from yolocl.backends.nvidia.stage_table import (
     STAGE,
-    STEP,
     StagePlacement,
     TensorCoreTiling,
     activation_bits,
     stage_fields,
-    steps_of,
     weight_matrix,
 )
 from yolocl.engine.workspace import Workspace
@@ -37,6 +35,11 @@ class TiledConv(NamedTuple):
     def stages(self) -> list[Stage]:
         return [self.conv]
 
+    @property
+    def constant_bytes(self) -> int:
+        conv, tiling = self
+        return tiling.filter_tiles(conv) * tiling.filters * (2 * tiling.step_depth * tiling.steps(conv) + 4)
+
 
 class PersistentLaunch(Launch):
     def __init__(self, family: KernelFamily, run: Sequence[TiledConv | Guest], workspace: Workspace) -> None:
@@ -44,10 +47,7 @@ class PersistentLaunch(Launch):
         self._states: dict[int, tuple[cl.Buffer, int]] = {}
         self._guests = GuestTable(family.guest_kernels(workspace))
         tiled = [member for member in run if isinstance(member, TiledConv)]
-        size = sum(
-            tiling.filter_tiles(conv) * tiling.filters * (2 * STEP * steps_of(conv) + 4) for conv, tiling in tiled
-        )
-        constants = workspace.context.allocate(size)
+        constants = workspace.context.allocate(sum(member.constant_bytes for member in tiled))
         rows = list(self._rows(constants))
         workspace.queue.finish()
         table = workspace.context.upload(np.frombuffer(b"".join(rows), np.uint8))
@@ -104,9 +104,9 @@ class PersistentLaunch(Launch):
                 awaited = self._guests.jobs_per_image(member.calls[-1])
                 continue
             conv, tiling = member
-            matrix, bias = weight_matrix(conv, tiling.filters)
+            matrix, bias = weight_matrix(conv, tiling)
             places = []
-            for array in (family.pack(matrix, tiling.filters), bias):
+            for array in (family.pack(matrix, tiling), bias):
                 cl.enqueue_copy(workspace.queue, constants, np.ascontiguousarray(array), dst_offset=end)
                 places.append(end // _UNIT)
                 end += array.nbytes
@@ -118,4 +118,4 @@ class PersistentLaunch(Launch):
                 steps_per_slot=family.steps_per_slot(tiling),
             )
             yield STAGE.pack(stage_fields(conv, tiling, placement, workspace.plan.image_stride))
-            awaited = conv.shape.pixels * tiling.filter_tiles(conv) * tiling.splits
+            awaited = tiling.image_pixels(conv) * tiling.filter_tiles(conv) * tiling.splits

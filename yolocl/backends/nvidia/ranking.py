@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from yolocl.backends.nvidia.families import KernelFamily
-from yolocl.backends.nvidia.stage_table import STEP, TensorCoreTiling, steps_of
+from yolocl.backends.nvidia.stage_table import TensorCoreTiling
 from yolocl.plan.stages import Conv
 
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 11, 16)
@@ -14,6 +14,7 @@ _PRODUCTS_PER_CYCLE = 2048
 _RESULTS_PER_CYCLE = 12
 _JOB = 500
 _SPLIT = 2500
+_PATCH_READ = 24  # for wgmma to read 64 pixels of a patch. An estimate: 16 if they are aligned, and at worst 32
 
 
 def rank_tilings(family: KernelFamily, conv: Conv, batch: int) -> list[TensorCoreTiling]:
@@ -22,11 +23,12 @@ def rank_tilings(family: KernelFamily, conv: Conv, batch: int) -> list[TensorCor
         tiling
         for pixels, filters in family.tiles
         for splits in _SPLITS
-        for tiling in [TensorCoreTiling(pixels, filters, splits)]
+        for patches in range(1 + family.can_load_patches(conv, pixels, filters))
+        for tiling in [TensorCoreTiling(pixels, filters, splits, patches)]
         if splits == 1
         or (
             family.can_split(pixels, filters)
-            and splits <= steps_of(conv)
+            and splits <= tiling.steps(conv)
             and tiling.tiles(conv, batch) * splits <= max(units, 16) * family.groups_per_unit
         )
     ]
@@ -34,12 +36,14 @@ def rank_tilings(family: KernelFamily, conv: Conv, batch: int) -> list[TensorCor
 
 
 def _cycles(conv: Conv, tiling: TensorCoreTiling, batch: int, units: int, step_latency: int) -> float:
-    pixels, filters, splits = tiling
-    step = max(2 * STEP * (pixels + filters) / _BYTES_PER_CYCLE, STEP * pixels * filters / _PRODUCTS_PER_CYCLE)
+    pixels, filters, splits, patches = tiling
+    step = max(tiling.step_bytes / _BYTES_PER_CYCLE, tiling.step_depth * pixels * filters / _PRODUCTS_PER_CYCLE)
+    if patches:  # both warpgroups read a lone square
+        step = max(step, 9 * (max(pixels // 64, 2) * _PATCH_READ + pixels // 64 * filters / 4))
     ending = _JOB + pixels * filters / _RESULTS_PER_CYCLE
     if splits > 1:
         ending += _SPLIT + 4 * (splits + 1) * pixels * filters / _BYTES_PER_CYCLE
-    steps, waves = -(-steps_of(conv) // splits), tiling.tiles(conv, batch) * splits / units
+    steps, waves = -(-tiling.steps(conv) // splits), tiling.tiles(conv, batch) * splits / units
     # In a batch, the next stage fills the multiprocessors that this one's last wave leaves idle.
     rounds = waves + 0.2 if batch > 1 and waves > 1 else -(-waves // 1)
     return max(rounds * (steps * step + ending), steps * step_latency + ending)

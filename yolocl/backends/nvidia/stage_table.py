@@ -13,10 +13,13 @@ from yolocl.plan.activations import FUSED_ACTIVATIONS
 from yolocl.plan.stages import Conv, Tensor
 from yolocl.plan.target import round_up
 from yolocl.runtime.structs import Fields, Struct, enum_value
+from yolocl.runtime.tuning_format import KernelConfig
 
 CHUNK = 8  # channels in 16 bytes
 STEP = 64  # values of depth in one step
 MAX_WINDOW = 15
+SQUARE = 8  # results along each side of a patch's square
+PATCH_CHANNELS = 16  # in one step
 
 STAGE = Struct("nvidia/stage.cl", "Stage")
 
@@ -27,12 +30,38 @@ class TensorCoreTiling(NamedTuple):
     pixels: int
     filters: int
     splits: int = 1
+    patches: int = 0  # 1 to load patches instead of im2col
+
+    @property
+    def choice(self) -> KernelConfig:
+        return tuple(self) if self.patches else self[:3]
+
+    @property
+    def step_depth(self) -> int:
+        return 9 * PATCH_CHANNELS if self.patches else STEP
+
+    @property
+    def step_bytes(self) -> int:
+        """Of weights and of pixels. For patches, see plane_pitch in kernels/nvidia/hopper/patches.cl."""
+        patch_pixels = (SQUARE + 2) ** 2 * self.pixels // SQUARE**2 | 4
+        pixel_values = patch_pixels * PATCH_CHANNELS if self.patches else self.pixels * STEP
+        return 2 * (self.filters * self.step_depth + pixel_values)
+
+    def steps(self, conv: Conv) -> int:
+        return -(-conv.source.span * conv.window.taps // self.step_depth)
+
+    def side(self, conv: Conv) -> int:
+        """Of the blocks by which pixels are numbered."""
+        return SQUARE if self.patches else 2 if conv.pooled else 1
+
+    def image_pixels(self, conv: Conv) -> int:
+        return round_up(conv.shape.height, self.side(conv)) * round_up(conv.shape.width, self.side(conv))
 
     def filter_tiles(self, conv: Conv) -> int:
         return -(-conv.shape.channels // self.filters)
 
     def tiles(self, conv: Conv, images: int) -> int:
-        return -(-images * conv.shape.pixels // self.pixels) * self.filter_tiles(conv)
+        return -(-images * self.image_pixels(conv) // self.pixels) * self.filter_tiles(conv)
 
 
 class StagePlacement(NamedTuple):
@@ -45,10 +74,6 @@ class StagePlacement(NamedTuple):
     steps_per_slot: int = 0
 
 
-def steps_of(conv: Conv) -> int:
-    return -(-conv.source.span * conv.window.taps // STEP)
-
-
 def activation_bits(convs: Iterable[Conv]) -> int:
     return sum({1 << _activation(conv) for conv in convs})
 
@@ -58,7 +83,7 @@ def _activation(conv: Conv) -> int:
 
 
 def stage_fields(conv: Conv, tiling: TensorCoreTiling, placement: StagePlacement, image_stride: int) -> Fields:
-    window, (filters, height, width), side = conv.window, conv.shape, 2 if conv.pooled else 1
+    window, (filters, height, width), side = conv.window, conv.shape, tiling.side(conv)
     return {
         **{name: tensor and _view(tensor) for name, tensor in conv.epilogue_tensors.items()},
         **placement._asdict(),
@@ -79,16 +104,17 @@ def stage_fields(conv: Conv, tiling: TensorCoreTiling, placement: StagePlacement
         "window_width": _fast_divisor(window.size[1]),
         "taps": _fast_divisor(window.taps),
         "block": _fast_divisor(max(_block(conv) // CHUNK, 1)),
-        "across": _fast_divisor(width // side),
-        "down": _fast_divisor(height // side),
-        "image_pixels": _fast_divisor(conv.shape.pixels),
+        "across": _fast_divisor(-(-width // side)),
+        "down": _fast_divisor(-(-height // side)),
+        "image_pixels": _fast_divisor(tiling.image_pixels(conv)),
         "filter_tiles": _fast_divisor(tiling.filter_tiles(conv)),
         "splits": _fast_divisor(tiling.splits),
         "dilation": _fast_divisor(window.dilation),
         "tile_pixels": tiling.pixels,
         "tile_filters": tiling.filters,
-        "steps": steps_of(conv),
+        "steps": tiling.steps(conv),
         "guest": 0,
+        "patches": tiling.patches,
     }
 
 
@@ -114,11 +140,13 @@ def _block(conv: Conv) -> int:
     return conv.source.span if conv.source.span % STEP else STEP
 
 
-def weight_matrix(conv: Conv, tile_filters: int) -> tuple[Halves, NDArray[np.float32]]:
+def weight_matrix(conv: Conv, tiling: TensorCoreTiling) -> tuple[Halves, NDArray[np.float32]]:
     """The weights as [column, depth], in whole tiles and steps, and the biases by filter."""
-    kernel, bias = padded_filters(conv, tile_filters)
-    matrix = kernel.reshape(len(bias), -1, _block(conv), conv.window.taps).transpose(0, 1, 3, 2).reshape(len(bias), -1)
-    return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % STEP))), bias
+    kernel, bias = padded_filters(conv, tiling.filters)
+    block = PATCH_CHANNELS if tiling.patches else _block(conv)
+    kernel = np.pad(kernel, ((0, 0), (0, -kernel.shape[1] % block), (0, 0), (0, 0)))
+    matrix = kernel.reshape(len(bias), -1, block, conv.window.taps).transpose(0, 1, 3, 2).reshape(len(bias), -1)
+    return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % tiling.step_depth))), bias
 
 
 def padded_filters(conv: Conv, multiple: int) -> tuple[Halves, NDArray[np.float32]]:
