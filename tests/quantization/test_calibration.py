@@ -77,9 +77,9 @@ def test_a_backend_without_int8_says_so_before_a_calibration_is_asked_for(files)
 
 
 @pytest.mark.parametrize("command", [["tune"], ["compile", "--out", "bundle"]])
-def test_commands_that_take_no_calibration_do_not_ask_for_one(command, files, capsys):
+def test_trained_weights_need_a_calibration_to_tune_or_compile(command, files, capsys):
     assert main([*command, "--weights", "model.weights", "--precision", "int8"]) == 1
-    assert "int8" in (error := capsys.readouterr().err) and "calibration" not in error
+    assert "Then give --calibration FILE" in capsys.readouterr().err
 
 
 def test_another_models_calibration_is_refused(files, tmp_path):
