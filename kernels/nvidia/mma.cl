@@ -85,7 +85,7 @@ INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, globa
     UNROLLED(i, 4) if (i < 2 * blocks)
         windows[i] = locate_window(s, pixel + i / 2 * 16 + lane / 4 * 2 + i % 2, job->pixels);
     uint2 chunks = locate_chunk(s, 8 * job->first_step + lane);
-    await_inputs(job, queue, t, GROUP_SIZE);
+    await_inputs(job, queue, t, GROUP_SIZE, HAS_GUESTS);
     barrier(CLK_GLOBAL_MEM_FENCE);
     fetch_pixels(warp, next, arena, windows, chunks, 0, blocks);
 
@@ -155,7 +155,7 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
         if (shared.job.stage.shape == number) \
             run_job(warp, &shared, queue, arena, constants, splitk_partials, arrivals, blocks, filters);
         if (IS_GUEST(&shared.job.stage)) {
-            await_inputs(&shared.job, queue, t, GROUP_SIZE);
+            await_inputs(&shared.job, queue, t, GROUP_SIZE, HAS_GUESTS);
             barrier(CLK_GLOBAL_MEM_FENCE);
             run_guest(warp, &shared.job, shared.room, arena, guest_memory);
         } else {

@@ -79,6 +79,12 @@ INLINE uint load_acquire(global uint *word) {
     return value;
 }
 
+INLINE uint load_relaxed(global uint *word) {
+    uint value;
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+}
+
 INLINE void add_release(global uint *word, uint amount) {
     asm volatile("red.release.gpu.global.add.u32 [%0], %1;" :: "l"(word), "r"(amount) : "memory");
 }
@@ -95,10 +101,11 @@ INLINE uint inc_acq_rel(global uint *word, uint last) {
 }
 
 // The compiler cannot move what follows from this out of a loop, where it would hold registers all the time.
+// Reading %tid.x here instead would hide from the assembler which branches are uniform.
 INLINE uint unhoisted_local_id(void) {
-    uint id;
-    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(id));
-    return id;
+    uint zero;
+    asm volatile("mov.u32 %0, 0;" : "=r"(zero));
+    return get_local_id(0) + zero;
 }
 
 INLINE void trap(void) { asm volatile("trap;"); }  // the launch fails, and the host gets an error
@@ -159,6 +166,7 @@ INLINE uint inc_relaxed(global uint *word, uint last) {
     return count;
 }
 #define inc_acq_rel inc_relaxed
+#define load_relaxed load_acquire
 
 #endif
 

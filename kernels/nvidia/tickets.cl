@@ -69,14 +69,18 @@ INLINE uint2 images_of(local const Job *job) {  // the first, and one past the l
 }
 
 // Split-K stages share one buffer of partials, so each waits for all images: then no earlier stage is running.
-INLINE void await_inputs(local const Job *job, JobQueue queue, uint thread, uint threads) {
+// Each acquire empties the L1 cache, on which guests depend. So `beside_guest`, only the last poll is one.
+INLINE void await_inputs(local const Job *job, JobQueue queue, uint thread, uint threads, bool beside_guest) {
     bool split_k = !IS_GUEST(&job->stage) && job->stage.splits.value > 1;
     uint2 images = split_k ? (uint2)(0, queue.images) : images_of(job);
     uint awaited = job->stage.awaited;
     global uint *counts = queue.state + job->counts - whole_lines(queue.images);
-    for (uint image = images.x + thread; awaited && image < images.y; image += threads)
-        for (uint polls = 0; load_acquire(counts + image) < awaited; polls++)
-            if (polls == MAX_SPINS) trap();
+    for (uint image = images.x + thread; awaited && image < images.y; image += threads) {
+        uint polls = 0;
+        while (beside_guest && load_relaxed(counts + image) < awaited && polls < MAX_SPINS) polls++;
+        while (load_acquire(counts + image) < awaited)
+            if (polls++ == MAX_SPINS) trap();
+    }
 }
 
 // Adds the job's pixels to the counts of their images. A barrier must lie between the job's stores and this.

@@ -16,8 +16,9 @@
 // A guest's job takes one slot as its local memory, and runs on warps 8 to 15. The others only pass that slot on.
 //
 // OpenCL's compiler targets sm_90, so sm_90a's lines pass through it as `//W` comments, which the host then uncovers.
+// The line that ends in `//X` is removed then. Until that, it spares the assembler the whole kernel.
 //
-// SHAPES    EACH(number, blocks of 64 pixels, filters) for each shape of a warpgroup's sums
+// SHAPES    EACH(number, blocks of 64 pixels, filters) for each shape of a warpgroup's sums that is in use
 // WGMMA_n   the instruction for n filters, with its list of registers
 
 #define STAGE_SPACE local
@@ -37,6 +38,7 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
                 global ushort *arena, global const uint4 *constants, global float4 *splitk_partials,
                 global uint *arrivals, global uchar *guest_memory) {
     local SharedMemory shared;
+    asm volatile("exit; //X\n");
     JobQueue queue = {state, stages, stage_count, images, jobs};
     uint slots;
     uint t = get_local_id(0);

@@ -12,6 +12,7 @@ INLINE void schedule_jobs(local SharedMemory *shared, JobQueue queue, uint lane)
     uint next = 0;      // the next stage's
     uint low_word = 0;  // this lane's two words of the Stage
     uint high_word = 0;
+    bool after_guest = false;
     for (uint n = 0;; n++) {
         uint ticket = shfl(0, lane == 0 ? draw_ticket(queue) : 0, 0);
         uint turn = ticket >= tickets_in_a_launch(queue);
@@ -42,8 +43,9 @@ INLINE void schedule_jobs(local SharedMemory *shared, JobQueue queue, uint lane)
         }
         warp_arrive(shared->announced + n % JOBS);
         if (ticket >= queue.jobs) return;
-        await_inputs(job, queue, lane, 32);
+        await_inputs(job, queue, lane, 32, after_guest);
         warp_arrive(shared->ready + n % JOBS);
+        after_guest = IS_GUEST(&job->stage);
         // A ticket drawn too early would keep a job from an idle multiprocessor.
         mbarrier_wait(&shared->next_wanted, n);
     }

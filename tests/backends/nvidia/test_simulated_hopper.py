@@ -6,6 +6,9 @@ from tests.support.devices import model_of
 from tests.support.hopper import simulated_hopper
 from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.tensor_cores import GUESTS, SHORTCUT, check_guests, check_patches, force_tile
+from yolocl.backends.gpu import self_test
+from yolocl.backends.nvidia.guests import Guest
+from yolocl.graph.random_weights import random_weights
 
 
 @pytest.mark.parametrize(("tile", "split"), [((64, 64), True), ((128, 256), False), ((256, 64), False)], ids=str)
@@ -25,3 +28,14 @@ def test_patches(tile, split, monkeypatch, tmp_path):
 
 def test_guests(monkeypatch, tmp_path):
     check_guests(tmp_path, simulated_hopper(monkeypatch, tmp_path), GUESTS, width=14, height=10)
+
+
+@pytest.mark.parametrize("units", [114, 132])
+def test_the_self_test_covers_each_kind_of_job(units, monkeypatch, tmp_path):
+    backend, network = simulated_hopper(monkeypatch, tmp_path), self_test.small_network()
+    backend.context.compute_units = units
+    _, step = model_of(network, random_weights(network), backend, batch=2).runner.engine().steps
+    patches, im2col, guest = step.launches[0].run
+    assert patches.tiling.patches and not im2col.tiling.patches
+    assert isinstance(guest, Guest) and len(guest.stages) == 2
+    assert self_test.self_test(backend) is None

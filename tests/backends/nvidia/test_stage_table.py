@@ -1,17 +1,14 @@
 """Which convolutions go to the tensor cores, and with what weights. This needs no GPU."""
 
 import numpy as np
-import pytest
 
 from tests.support.devices import device_for
 from tests.support.models import case_of, conv
-from yolocl.backends.gpu.self_test import small_network
-from yolocl.backends.nvidia.backend import HopperBackend, MmaBackend
-from yolocl.backends.nvidia.stage_table import TensorCoreTiling, padded_filters
-from yolocl.graph.random_weights import random_weights
+from yolocl.backends.nvidia.backend import MmaBackend
+from yolocl.backends.nvidia.stage_table import padded_filters
 from yolocl.plan.planner import make_plan
 from yolocl.plan.precision import FP16
-from yolocl.runtime.context import Context, context_for
+from yolocl.runtime.context import context_for
 from yolocl.runtime.tuning_format import TuningKey
 
 
@@ -36,14 +33,3 @@ def test_each_filter_sees_only_its_own_group(tmp_path):
     filters = columns.reshape(4, 4, 2, 64).swapaxes(0, 1).reshape(32, 64)
     kernel, zeros = stage.filters().kernel.reshape(32, 32).astype(np.float16), np.zeros((16, 32))
     np.testing.assert_array_equal(filters, np.block([[kernel[:16], zeros], [zeros, kernel[16:]]]))
-
-
-@pytest.mark.parametrize("units", [16, 114, 132])
-def test_the_self_test_on_hopper_loads_pixels_in_all_three_ways(units):
-    device, network = device_for("gpu"), small_network()
-    context = Context(device, device.handle)
-    context.compute_units = units
-    backend = HopperBackend(context, FP16)
-    stages = make_plan(network, random_weights(network), network.outputs, backend.target).stages
-    stem, *others = (backend.choose(stage, 2) for stage in stages)
-    assert len(stem) == 1 and [TensorCoreTiling(*choice).patches for choice in others] == [1, 0]

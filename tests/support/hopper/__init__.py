@@ -26,7 +26,7 @@ LIBRARIES = {}  # by their macros
 # The first entry that is part of an asm statement's text gives its meaning.
 INSTRUCTIONS = {
     ".b8 slots": "%0 = (size_t)shared_memory() + 8192",
-    "tid.x": "%0 = thread_id()",
+    "mov.u32 %0, 0": "%0 = 0",
     "shfl.sync.idx": "%0 = shuffle(%0, %1)",
     "vote.sync.ballot": "%0 = ballot(%1 <= %2)",
     "bar.warp.sync": "bar_warp()",
@@ -37,7 +37,7 @@ INSTRUCTIONS = {
     "ex2.approx": "%0 = __builtin_exp2f(%0)",
     "rcp.approx": "%0 = 1.0f / %0",
     "@p st.global.v4": "%0 ? (void)(*%1 = (uint4)(%2, %3, %4, %5)) : (void)0",
-    "ld.acquire": "yield(), %0 = *%1",
+    **dict.fromkeys(["ld.acquire", "ld.relaxed"], "yield(), %0 = *%1"),
     "red.release": "*%0 += %1",
     ".global.inc": "({ uint count = *%1; *%1 = count < %0 ? count + 1 : 0; %0 = count; })",
     "cp.async.bulk.shared": "copy_to_shared(%0, %1, %2), mbarrier_count(%3, 0, -%2)",
@@ -51,7 +51,7 @@ INSTRUCTIONS = {
     "wgmma.commit_group": "wgmma_commit(), wgmma_wait(1)",
     "wgmma.wait_group": "wgmma_wait(0)",
     **dict.fromkeys(["trap", "mma.sync.aligned"], "fail()"),
-    **dict.fromkeys(["fence", "setmaxnreg", "prefetch", "cp.async.wait_all"], "(void)0"),
+    **dict.fromkeys(["exit; //X", "fence", "setmaxnreg", "prefetch", "cp.async.wait_all"], "(void)0"),
 }
 NESTED = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 ASM = re.compile(rf'\basm(?: volatile)?\(((?:\s*"[^"]*")+)((?:[^()]|{NESTED})*)\)')

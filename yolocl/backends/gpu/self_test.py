@@ -13,7 +13,8 @@ from yolocl.graph.network import Network
 from yolocl.graph.random_weights import random_weights
 
 _SIDE = 16
-_LAYERS = ((32, 1), (128, 1), (40, 2))  # filters and stride. Hopper has one way to load pixels for each
+# Filters, size, stride and groups. On Hopper these are the stem, patches, im2col, and a separable block as a guest.
+_LAYERS = ((32, 3, 1, 1), (128, 3, 1, 1), (40, 3, 2, 1), (40, 3, 1, 40), (24, 1, 1, 1))
 _TOLERANCE = 1e-2
 
 
@@ -31,11 +32,11 @@ def self_test(backend: KernelBackend) -> str | None:
 
 
 def small_network() -> Network:
-    layers = []
-    for index, (filters, stride) in enumerate(_LAYERS):
-        shape, window = (
-            Shape(filters, _SIDE // stride, _SIDE // stride),
-            Window((3, 3), (stride, stride), before=(1, 1)),
+    layers, side = [], _SIDE
+    for index, (filters, size, stride, groups) in enumerate(_LAYERS):
+        side //= stride
+        shape, window = Shape(filters, side, side), Window((size, size), (stride, stride), (size // 2, size // 2))
+        layers.append(
+            Convolution(index=index, inputs=(index - 1,), shape=shape, window=window, groups=groups, activation="leaky")
         )
-        layers.append(Convolution(index=index, inputs=(index - 1,), shape=shape, window=window, activation="leaky"))
     return Network(Shape(3, _SIDE, _SIDE), tuple(layers))

@@ -21,6 +21,7 @@ AccumulatorShape = tuple[int, int]  # blocks of pixels, and filters, whose sums 
 _HAND_OVER = 4000  # clock cycles between two stages of a launch
 _RETARGET = (
     (rb"//W ", b""),  # uncovers the lines for sm_90a
+    (rb"exit; //X", b""),
     (rb"\.target sm_90\b", b".target sm_90a"),
     (rb"\.reqntid", b".minnctapersm 1\n.reqntid"),  # without this bound, setmaxnreg would be ignored
 )
@@ -136,9 +137,7 @@ class Wgmma(KernelFamily):
 
     def program(self, tilings: Collection[TensorCoreTiling], variant: Macros) -> cl.Program:
         macros: dict[str, int | str] = {f"WGMMA_{n}(d, a, b)": _wgmma(n) for n in (32, 64, 128)}
-        # Unused shapes cost nothing here, so all networks and tilings share a program.
-        every = [TensorCoreTiling(*tile) for tile in self.tiles]
-        macros |= {"SHAPES": self._shape_list(every), **variant, **self.instructions}
+        macros |= {"SHAPES": self._shape_list(tilings), **variant, **self.instructions}
         return self.context.program("nvidia/wgmma.cl", macros, rewrites=_RETARGET)
 
 
