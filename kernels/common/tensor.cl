@@ -45,19 +45,25 @@ INLINE float load1(global const stored *p) { return *p; }
 INLINE void store1(global stored *p, float v) { *p = v; }
 #endif
 
+// Halves are carried in pairs. NVIDIA's compiler would shuffle single ones between registers as soon as they are asked
+// for, and so wait for a load that was meant to stay in flight.
+#define PAIRS_OF_4 uint2
+#define PAIRS_OF_8 uint4
+#define PAIRS_OF_16 uint8
+
 // `p` is aligned to a whole vector.
 #if VEC == 1
 #define load load1
 #define store store1
 #elif HALF && HALF_MATH
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
-typedef JOIN(ushort, VEC) stored_vec;
+typedef JOIN(PAIRS_OF_, VEC) stored_vec;
 INLINE vec widen(stored_vec bits) { return JOIN(convert_float, VEC)(JOIN(as_half, VEC)(bits)); }
 INLINE vec load(global const stored *p) { return widen(*(global const stored_vec *)p); }
 INLINE void store(global stored *p, vec v) { *(global JOIN(half, VEC) *)p = JOIN(convert_half, VEC)(v); }
 #elif HALF
 // These go through a vector of bits, since NVIDIA's vloada_half reads global memory two bytes at a time.
-typedef JOIN(ushort, VEC) stored_vec;
+typedef JOIN(PAIRS_OF_, VEC) stored_vec;
 
 INLINE vec widen(stored_vec bits) { return JOIN(vload_half, VEC)(0, (const half *)&bits); }
 INLINE vec load(global const stored *p) { return widen(*(global const stored_vec *)p); }

@@ -1,6 +1,7 @@
 """The tuning that ships still applies: a changed plan or list of tiles would otherwise discard it in silence."""
 
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -58,3 +59,9 @@ def test_every_entry_is_chosen_for_a_stage_of_the_zoo(path, tmp_path, monkeypatc
         conv = stages[key._replace(batch=1)]
         assert config in backend.choices(conv, key.batch), key
         assert backend.choose(conv, key.batch) == config
+
+
+def test_portable_fp16_without_half_arithmetic_takes_the_tuning_of_fp32(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLOCL_HOME", str(tmp_path))
+    single, half = (backend_of(Path(f"sm90-gpu-{precision}.json")) for precision in ("fp32", "fp16"))
+    assert half.tuning.known == single.tuning.known != {}

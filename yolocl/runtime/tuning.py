@@ -32,8 +32,14 @@ class Tuning:
     def __init__(self, device: str, family: str, kernels: str) -> None:
         """`family` names the devices that share shipped results, and `kernels` the backend and precision."""
         self.path = home() / "tuning" / file_name(device, kernels)
-        self._shipped = read_table(data_folder("kernels") / "tuning" / file_name(family, kernels))
+        self.searching = False  # whether a setting is on trial
+        self._family = family
+        self._shipped = _shipped_table(family, kernels)
         self._own = read_table(self.path)
+
+    def borrow_shipped(self, kernels: str) -> None:
+        """For stages that have no shipped result, use that of these other kernels."""
+        self._shipped = _shipped_table(self._family, kernels) | self._shipped
 
     def get(self, key: TuningKey) -> KernelConfig | None:
         own = look_up(self._own, key)
@@ -55,15 +61,19 @@ class Tuning:
 
     @contextmanager
     def trying(self, key: TuningKey, config: KernelConfig) -> Iterator[None]:
-        kept, self._own = self._own, self._own | {key: config}
+        kept, self._own, self.searching = self._own, self._own | {key: config}, True
         try:
             yield
         finally:
-            self._own = kept
+            self._own, self.searching = kept, False
 
     def store(self, key: TuningKey, config: KernelConfig) -> None:
         self._own = read_table(self.path) | {key: config}
         write_table(self.path, self._own)
+
+
+def _shipped_table(family: str, kernels: str) -> TuningTable:
+    return read_table(data_folder("kernels") / "tuning" / file_name(family, kernels))
 
 
 def has_shipped_tuning(family: str) -> bool:

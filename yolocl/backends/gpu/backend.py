@@ -48,6 +48,8 @@ class GpuBackend(KernelBackend):
         self.target = Target(VECTOR)
         # A CPU that offers half arithmetic mostly emulates it.
         self.half_math = precision == FP16 and device.kind == "gpu" and device.has("cl_khr_fp16")
+        if self.name == GpuBackend.name and precision == FP16 and not self.half_math:  # the arithmetic is the same
+            self.tuning.borrow_shipped(f"{self.name} {FP32}")
         self.group_size = min(128 if device.largest_group >= 1024 else 64, device.largest_group)
         self.specialised = device.kind == "gpu"  # see kernels/gpu/layer.cl
         self.tiles = [
