@@ -74,8 +74,9 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, tunable: set[Conv],
     together = next(step.stages for step in engine.steps if conv in step.stages)
     near = together[max(together.index(conv) - 1, 0) : together.index(conv) + 2]
     timed: list[Stage] = [stage for stage in near if stage in tunable]
-    runs = {current: _launches(engine, timed)}
-    want = _outputs(engine, conv, _launches(engine, [conv]))
+    with backend.tuning.trying(key, current):
+        runs = {current: _launches(engine, timed)}
+        want = _outputs(engine, conv, _launches(engine, [conv]))
     tolerance = (FP32 if backend.precision == INT8 and not is_int8(conv) else backend.precision).tolerance
     for choice in backend.choices(conv, workspace.batch)[:candidates]:
         if choice in runs:
@@ -91,9 +92,10 @@ def _search(engine: DeviceEngine[KernelBackend], conv: Conv, tunable: set[Conv],
             warnings.warn(message, YoloclWarning, stacklevel=2)
     result = _race(engine, key, runs, current)
     if result.choice != current and timed != together:  # what wins among its neighbours can still slow the whole launch
-        runs = {current: _launches(engine, together)}
-        with backend.tuning.trying(key, result.choice):
-            runs[result.choice] = _launches(engine, together)
+        runs = {}
+        for choice in (current, result.choice):
+            with backend.tuning.trying(key, choice):
+                runs[choice] = _launches(engine, together)
         result = _race(engine, key, runs, current, _WORTHWHILE_IN_A_LAUNCH)
     return result
 

@@ -9,6 +9,7 @@ from tests.support.tensor_cores import GUESTS, SHORTCUT, check_guests, check_pat
 from yolocl.backends.gpu import self_test
 from yolocl.backends.nvidia.guests import Guest
 from yolocl.graph.random_weights import random_weights
+from yolocl.runtime.tuning_format import TuningKey
 
 
 @pytest.mark.parametrize(("tile", "split"), [((64, 64), True), ((128, 256), False), ((256, 64), False)], ids=str)
@@ -39,3 +40,15 @@ def test_the_self_test_covers_each_kind_of_job(units, monkeypatch, tmp_path):
     assert patches.tiling.patches and not im2col.tiling.patches
     assert isinstance(guest, Guest) and len(guest.stages) == 2
     assert self_test.self_test(backend) is None
+
+
+def test_a_search_builds_one_program_for_all_settings(monkeypatch, tmp_path):
+    backend, (network, weights, _) = simulated_hopper(monkeypatch, tmp_path), case_of(tmp_path, conv(300), channels=64)
+    monkeypatch.setattr("tests.support.hopper.compile_kernel", lambda folder, macros: None)
+    monkeypatch.setattr("tests.support.hopper.LIBRARIES", built := {})
+    engine = model_of(network, weights, backend).runner.engine()
+    (stage,) = engine.plan.stages
+    for choice in backend.choices(stage, 1):
+        with backend.tuning.trying(TuningKey.of(stage, 1), choice):
+            list(backend.steps([stage], engine.workspace))
+    assert [macros.count("EACH(") for macros in built] == [1, 7]

@@ -70,7 +70,7 @@ class MmaBackend(VendorBackend):
         if conv.source.span == NARROW_SPAN:
             return [stem.bind(self._family, conv, choice[0], workspace)]
         if _is_tiling(choice):
-            return [PersistentLaunch(self._family, [TiledConv(conv, TensorCoreTiling(*choice))], workspace)]
+            return [self._persistent([TiledConv(conv, TensorCoreTiling(*choice))], workspace)]
         return super().convolve(conv, choice, workspace)
 
     def from_frames(self, stage: Stage, workspace: Workspace) -> Launch | None:
@@ -124,7 +124,11 @@ class MmaBackend(VendorBackend):
         if len(run) == 1 and isinstance(run[0], Guest):
             yield Step(stages, [self._family.guest_kernels(workspace).build(call) for call in run[0].calls])
         elif run:
-            yield Step(stages, [PersistentLaunch(self._family, run, workspace)])
+            yield Step(stages, [self._persistent(run, workspace)])
+
+    def _persistent(self, run: list[TiledConv | Guest], workspace: Workspace) -> PersistentLaunch:
+        spare = self._family.spare_tilings() if self.tuning.searching else []  # so that one program serves a search
+        return PersistentLaunch(self._family, run, workspace, spare)
 
 
 class TuringBackend(MmaBackend):

@@ -62,6 +62,10 @@ class KernelFamily(ABC):
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return 1
 
+    def spare_tilings(self) -> list[TensorCoreTiling]:
+        """Those whose code would not slow a kernel that has no use for it."""
+        return []
+
     def _shape_list(self, tilings: Collection[TensorCoreTiling]) -> str:
         numbers = sorted({self.shape_number(tiling) for tiling in tilings})
         return " ".join(f"EACH({number}, {self._shapes[number][0]}, {self._shapes[number][1]})" for number in numbers)
@@ -126,6 +130,9 @@ class Wgmma(KernelFamily):
 
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return self._SLOT_BYTES // tiling.step_bytes
+
+    def spare_tilings(self) -> list[TensorCoreTiling]:
+        return [TensorCoreTiling(*tile) for tile in self.tiles]
 
     def pack(self, matrix: Halves, tiling: TensorCoreTiling) -> Halves:
         if tiling.patches:

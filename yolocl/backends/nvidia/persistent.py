@@ -42,7 +42,14 @@ class TiledConv(NamedTuple):
 
 
 class PersistentLaunch(Launch):
-    def __init__(self, family: KernelFamily, run: Sequence[TiledConv | Guest], workspace: Workspace) -> None:
+    def __init__(
+        self,
+        family: KernelFamily,
+        run: Sequence[TiledConv | Guest],
+        workspace: Workspace,
+        spare: list[TensorCoreTiling],
+    ) -> None:
+        """The program also gets the code for the `spare` tilings."""
         self._family, self.run, self._workspace = family, run, workspace
         self._states: dict[int, tuple[cl.Buffer, int]] = {}
         self._guests = GuestTable(family.guest_kernels(workspace))
@@ -54,7 +61,7 @@ class PersistentLaunch(Launch):
         guest_memory = workspace.context.upload(np.frombuffer(self._guests.memory, np.uint8))
         convs = [stage for stage in workspace.plan.stages if isinstance(stage, Conv)]  # so that launches share programs
         variant = {"ACTIVATIONS": activation_bits(convs), "DILATED": any(conv.window.dilation > 1 for conv in convs)}
-        program = family.program([tiling for _, tiling in tiled], {**variant, **self._guests.macros})
+        program = family.program([tiling for _, tiling in tiled] + spare, {**variant, **self._guests.macros})
         split = [(tiling.tiles(conv, workspace.batch), tiling) for conv, tiling in tiled if tiling.splits > 1]
         sums = max((tiles * tiling.pixels * tiling.filters * tiling.splits for tiles, tiling in split), default=0)
         splitk_partials = workspace.scratch("splitk_partials", 4 * sums)
