@@ -19,7 +19,8 @@ _PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 _NETWORKS = ["yolov2-tiny-voc", "yolov2", "yolov4-tiny", "yolov4"]
 _MODELS = {"gpu": _NETWORKS, "cpu": [*_NETWORKS, "yolo-fastest-1.1"]}
 _BATCHES = {"gpu": [1, 32], "cpu": [1]}
-_SIZES = {"yolo-fastest-1.1": 320}  # the others run at 416
+_SIZES = {"yolo-fastest-1.1": 320, "yolov3": 608, "yolov7-tiny": 640}  # the others run at 416
+_MORE_ON_A_GPU, _THEIR_BATCHES = ["yolo-fastest-1.1", "yolov3", "yolov7-tiny"], [1, 16]
 
 
 def main() -> None:
@@ -28,7 +29,7 @@ def main() -> None:
     kinds = ("gpu", "cpu", "jobs", "first-load")
     source.add_argument("kind", nargs="?", choices=kinds, help="what to time; rows go to stdout")
     source.add_argument("--rows", type=Path, metavar="FILE", help="write the page from rows measured elsewhere")
-    parser.add_argument("--models", nargs="+", metavar="NAME", help="zoo models")
+    parser.add_argument("--models", nargs="+", metavar="NAME", help="zoo models, or cfg files")
     parser.add_argument("--batch", nargs="+", type=int, metavar="N")
     parser.add_argument("--darknet", type=Path, metavar="PROGRAM", help="time this Darknet too, at batch 1")
     parser.add_argument("--pictures", type=int, default=4000, metavar="N", help="in each job (default: 4000)")
@@ -65,8 +66,10 @@ def _measure(arguments: argparse.Namespace) -> Iterator[Row | JobRow]:
         yield from measure_jobs(arguments.pictures)
         return
     measure = measure_gpu if arguments.kind == "gpu" else measure_cpu
-    for name in arguments.models or _MODELS[arguments.kind]:
-        for batch in arguments.batch or _BATCHES[arguments.kind]:
+    on_gpu = arguments.kind == "gpu"
+    for name in arguments.models or _MODELS[arguments.kind] + on_gpu * _MORE_ON_A_GPU:
+        usual = _THEIR_BATCHES if on_gpu and name not in _NETWORKS else _BATCHES[arguments.kind]
+        for batch in arguments.batch or usual:
             yield measure(name, _SIZES.get(name, 416), batch, arguments.darknet)
 
 

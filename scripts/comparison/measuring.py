@@ -56,7 +56,7 @@ def measure_gpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
     calls[CUDNN_FP16] = torch_call(network, batch, half=True)
     calls[COMPILED] = torch_call(network, batch, half=True, compiled=True)
     ms = race(calls, 0.1) | _darknet(darknet, files, runners[FP32])
-    return Row("gpu", f"{device.name}, driver {device.driver}; {versions()}", name, size, batch, ms)
+    return Row("gpu", f"{device.name}, driver {device.driver}; {versions()}", files.name, size, batch, ms)
 
 
 def measure_cpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
@@ -70,7 +70,7 @@ def measure_cpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
     peers = cpu_calls(to_onnx(runner.network, runner.weights), x, device.compute_units)
     ms = race({FP32: lambda: model.forward(x), **peers}, 0.3, rest=0.25) | _darknet(darknet, files, runner)
     setting = f"{device.name}, {device.compute_units} cores, {device.platform} {device.driver}; {versions()}"
-    return Row("cpu", setting, name, size, batch, ms)
+    return Row("cpu", setting, files.name, size, batch, ms)
 
 
 def _darknet(program: Path | None, files: ModelFiles, runner: Runner) -> dict[str, float]:

@@ -14,6 +14,7 @@ _ACTIVATIONS = {
     "leaky": lambda: nn.LeakyReLU(0.1, inplace=True),
     "mish": lambda: nn.Mish(inplace=True),
     "swish": lambda: nn.SiLU(inplace=True),
+    "relu": lambda: nn.ReLU(inplace=True),
     "logistic": nn.Sigmoid,
     "linear": nn.Identity,
 }
@@ -60,8 +61,14 @@ def _module(layer: layers.Layer, network: Network) -> nn.Module:
             return nn.Sequential(nn.ConstantPad2d((pad, side - 1 - pad) * 2, -torch.inf), nn.MaxPool2d(side, step))
         case layers.Route():
             return _Function(_route, layer.groups, layer.group_id)
+        case layers.Pool(kind="mean") if layer.window.size == source[1:]:
+            return _Function(_mean)
         case layers.Shortcut(activation="linear", weighting=None, inputs=(_, _)):
-            return _Function(torch.add)
+            return _Function(_shortcut)
+        case layers.Shortcut(activation="leaky", weighting=None, inputs=(_, _)):
+            return _Function(_leaky_shortcut)
+        case layers.Product(activation="linear"):
+            return _Function(torch.mul)
         case layers.Upsample(reverse=False, scale=1):
             return _Function(_upsample, layer.stride)
         case layers.Reorg(kind="yolov2"):
@@ -74,6 +81,22 @@ def _module(layer: layers.Layer, network: Network) -> nn.Module:
 def _route(groups: int, group_id: int, *parts: Tensor) -> Tensor:
     chosen = [part.chunk(groups, 1)[group_id] if groups > 1 else part for part in parts]
     return chosen[0] if len(chosen) == 1 else torch.cat(chosen, 1)
+
+
+def _mean(x: Tensor) -> Tensor:
+    return x.mean((2, 3), keepdim=True)
+
+
+def _shortcut(x: Tensor, other: Tensor) -> Tensor:
+    """Darknet adds as many channels as both have."""
+    mine, theirs = x.shape[1], other.shape[1]
+    if theirs < mine:
+        return torch.cat([x[:, :theirs] + other, x[:, theirs:]], 1)
+    return x + other[:, :mine]
+
+
+def _leaky_shortcut(x: Tensor, other: Tensor) -> Tensor:
+    return functional.leaky_relu(_shortcut(x, other), 0.1)
 
 
 def _upsample(stride: int, x: Tensor) -> Tensor:

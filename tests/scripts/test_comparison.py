@@ -1,12 +1,17 @@
 import sys
 
+import numpy as np
 import pytest
 from comparison import report
 from comparison.darknet_peer import darknet_ms
 from comparison.jobs import JobRow, steady_rate
 from comparison.measuring import FP32, Row
 
+from tests.support.blocks import excitation
+from tests.support.models import case_of, conv
 from yolocl.formats.darknet.cfg import read_cfg
+from yolocl.graph import reference
+from yolocl.graph.folding import fold
 from yolocl.util.paths import data_folder
 
 ROWS = [
@@ -58,3 +63,19 @@ def test_a_jobs_rate_leaves_out_its_start_but_not_its_exit():
 def test_a_jobs_share_is_of_the_hosts_limit():
     table = report.job_table([JobRow("jobs", "A card", "folder", 4000, 1500.0, 2000.0, 3.24)])
     assert "| folder | 4,000 | 1,500 | 2,000 | 0.75 | 3.2 s |" in table.splitlines()
+
+
+def test_the_pytorch_peer_computes_the_network(tmp_path):
+    torch = pytest.importorskip("torch")
+    from comparison.torch_peer import Darknet
+
+    layers = conv(6, 3, "relu") + excitation(6, 2) + conv(8, 1, "mish") + "[shortcut] from=0 activation=leaky"
+    layers += conv(4) + "[shortcut] from=-2 [maxpool] size=2 stride=1 [route] layers=-1,0 [upsample] stride=2"
+    network, weights, x = case_of(tmp_path, layers)
+    peer = Darknet(network).requires_grad_(False)
+    for index, parameters in weights.items():
+        kernel, bias = fold(parameters.kernel, parameters)
+        peer.steps[index][0].load_state_dict({"weight": torch.tensor(kernel), "bias": torch.tensor(bias)})
+    np.testing.assert_allclose(
+        peer(torch.tensor(x))[0], reference.run(network, weights, x, network.outputs)[0], atol=1e-5
+    )
