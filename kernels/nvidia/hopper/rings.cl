@@ -61,9 +61,10 @@ INLINE void claim_slot(local SharedMemory *shared, uint used, uint left, uint pe
     mbarrier_wait(shared->empty + used % SLOTS, used / SLOTS - 1);
 }
 
+// A step of patches takes a quarter of each cache line. The hint brings the rest from DRAM with it, for the next steps.
 INLINE void copy_or_zero(uint to, global const ushort *from, uint outside) {
     asm volatile("{ .reg .pred outside; setp.ne.u32 outside, %2, 0;"
-                 " cp.async.cg.shared.global [%0], [%1], 16, outside; }"
+                 " cp.async.cg.shared.global.L2::128B [%0], [%1], 16, outside; }"
                  :: "r"(to), "l"(from), "r"(outside) : "memory");
 }
 
