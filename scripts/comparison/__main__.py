@@ -18,6 +18,7 @@ from yolocl.errors import YoloclError
 _PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 _NETWORKS = ["yolov2-tiny-voc", "yolov2", "yolov4-tiny", "yolov4"]
 _MODELS = {"gpu": _NETWORKS, "cpu": [*_NETWORKS, "yolo-fastest-1.1"]}
+_MODELS_IN_INT8 = ["yolov2-tiny-voc", "yolov4-tiny", "yolov4"]
 _BATCHES = {"gpu": [1, 32], "cpu": [1]}
 _SIZES = {"yolo-fastest-1.1": 320, "yolov3": 608, "yolov7-tiny": 640}  # the others run at 416
 _MORE_ON_A_GPU, _THEIR_BATCHES = ["yolo-fastest-1.1", "yolov3", "yolov7-tiny"], [1, 16]
@@ -26,14 +27,16 @@ _MORE_ON_A_GPU, _THEIR_BATCHES = ["yolo-fastest-1.1", "yolov3", "yolov7-tiny"], 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
-    kinds = ("gpu", "cpu", "jobs", "first-load")
+    kinds = ("gpu", "cpu", "jobs", "first-load", "int8")
     source.add_argument("kind", nargs="?", choices=kinds, help="what to time; rows go to stdout")
     source.add_argument("--rows", type=Path, metavar="FILE", help="write the page from rows measured elsewhere")
     parser.add_argument("--models", nargs="+", metavar="NAME", help="zoo models, or cfg files")
     parser.add_argument("--batch", nargs="+", type=int, metavar="N")
     parser.add_argument("--darknet", type=Path, metavar="PROGRAM", help="time this Darknet too, at batch 1")
     parser.add_argument("--pictures", type=int, default=4000, metavar="N", help="in each job (default: 4000)")
-    parser.add_argument("--device", default="gpu", help="for first-load, which a CPU can rehearse (default: gpu)")
+    parser.add_argument("--device", help="the GPU of first-load and int8, which a CPU can rehearse (default: gpu)")
+    parser.add_argument("--cores", nargs="*", type=int, metavar="N", help="for int8 (default: 2, and all)")
+    parser.add_argument("--photos", type=Path, metavar="DIR", help="JPEGs to calibrate int8 on (default: samples/)")
     parser.add_argument("--no-page", action="store_true", help="only print the rows")
     arguments = parser.parse_args()
     if arguments.darknet and not arguments.darknet.is_file():
@@ -42,7 +45,13 @@ def main() -> None:
         parser.error("--pictures must be at least 10")
     if arguments.kind == "first-load":
         models, batches = arguments.models or ["yolov4-tiny", "yolov4"], arguments.batch or _BATCHES["gpu"]
-        sys.exit(0 if measuring_suffices(arguments.device, models, batches) else 1)
+        sys.exit(0 if measuring_suffices(arguments.device or "gpu", models, batches) else 1)
+    if arguments.kind == "int8":
+        from comparison.int8 import print_table
+
+        sizes = {name: _SIZES.get(name, 416) for name in arguments.models or _MODELS_IN_INT8}
+        batches = arguments.batch or [32]
+        sys.exit(0 if print_table(sizes, arguments.cores, arguments.device, batches, arguments.photos) else 1)
     rows = _read_rows(arguments.rows) if arguments.rows else list(map(_printed, _measure(arguments)))
     if arguments.no_page:
         return
