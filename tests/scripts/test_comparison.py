@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from comparison import report
 from comparison.darknet_peer import darknet_ms
+from comparison.int8 import table_line
 from comparison.jobs import JobRow, steady_rate
 from comparison.measuring import FP32, Row
 
@@ -79,3 +80,8 @@ def test_the_pytorch_peer_computes_the_network(tmp_path):
     np.testing.assert_allclose(
         peer(torch.tensor(x))[0], reference.run(network, weights, x, network.outputs)[0], atol=1e-5
     )
+
+
+def test_int8_is_held_against_float32_and_the_faster_peer():
+    line = table_line("amx", "small", {"amx": 2, "fp32": 8, "fp16": 6, "slow": 5, "fast": 3}, ["slow", "fast"])
+    assert line.startswith("| amx | small | 4.00x | 1.50x | 0.75 | amx 2.00, fp32 8.00")
