@@ -148,7 +148,7 @@ def _cpu_line(case: _Case, folder: Path) -> str:
     calls: dict[str, Call] = {name: partial(Model(runner).forward, case.x) for name, runner in runners.items()}
     peers = int8_calls(folder, case.x, threads)
     ms = race(calls | peers, 0.25, rest=0.15)
-    return table_line(f"`{default.name}`, {threads} cores", _title(case), ms, list(peers))
+    return table_line(f"`{default.name}` on {threads} of {os.cpu_count()} cores", _title(case), ms, list(peers))
 
 
 def _gpu_line(case: _Case, request: str, batch: int) -> str:

@@ -133,7 +133,7 @@ def _bind_int8(backend: Int8GpuBackend, dot: Dot) -> None:
         engine = backend.engine(network, weights, network.outputs, 1, quantization)
     conv = next(stage for stage in engine.plan.stages if isinstance(stage, Int8Conv))
     for tile in rank_tiles(conv, 1, backend.device):
-        bind_conv(conv, tile, dot, engine.workspace)
+        bind_conv(conv, tile, dot, engine.workspace, backend.specialised)
 
 
 def _networks() -> Iterator[Network]:

@@ -15,6 +15,7 @@
 
 #define DEPTH 8
 #define ITEMS_ACROSS (TILE_FILTERS / ITEM_FILTERS)
+#define FOURS (ITEM_FILTERS / 4)
 #define ITEMS_DOWN (TILE_PIXELS / 8)
 #define ITEMS (ITEMS_ACROSS * ITEMS_DOWN)
 #define PIXEL_PITCH (TILE_PIXELS + 4)  // the extra words spread the transposing stores over the banks
@@ -46,21 +47,22 @@ INLINE int4 dot_with_four(int4 sum, int x, int4 w) {
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void conv(global char *arena, global const int4 *restrict weights, global const int2 *restrict taps,
           global const FourGains *restrict gains, global const char *restrict tables, Tensor in, Window window,
-          Epilogue epilogue, int channels, int filters, int steps, int images) {  // channels and filters are a group's
+          Epilogue e, int channels, int filters, int words, int images) {  // channels and filters are a group's
     local int4 pixel_words[2][DEPTH][PIXEL_PITCH / 4], weight_words[2][WEIGHT_VECTORS];
     uint item = get_local_id(0);
     uint group = get_group_id(1);
+    int steps = (words + DEPTH - 1) / DEPTH;
     uint filter_tiles = (filters + TILE_FILTERS - 1) / TILE_FILTERS;
     uint filter_tile = (uint)get_group_id(0) % filter_tiles;
     uint first_pixel = (uint)get_group_id(0) / filter_tiles * TILE_PIXELS;
-    uint pixels = images * epilogue.height * epilogue.width;
+    uint pixels = images * e.height * e.width;
     weights += (size_t)(group * filter_tiles + filter_tile) * steps * WEIGHT_VECTORS + item;
 
     // This work-item loads the same half of every step, for PIXEL_LOADS pixels.
     uint row = item % 2 * 4;
     InputWindow windows[PIXEL_LOADS];
     UNROLLED(i, PIXEL_LOADS) {
-        Place p = place_of(epilogue, min(first_pixel + (i * ITEMS + item) / 2, pixels - 1));
+        Place p = place_of(e, min(first_pixel + (i * ITEMS + item) / 2, pixels - 1));
         windows[i].top = p.y * window.stride_y - window.top;
         windows[i].left = p.x * window.stride_x - window.left;
         windows[i].start = arena + byte_at(in, p.image, windows[i].top, windows[i].left) + group * channels;
@@ -72,8 +74,8 @@ void conv(global char *arena, global const int4 *restrict weights, global const 
 
     uint across = item % ITEMS_ACROSS;
     uint down = item / ITEMS_ACROSS;
-    int4 sums[ITEM_FILTERS / 4][8];
-    UNROLLED(n, ITEM_FILTERS / 4) UNROLLED(m, 8) sums[n][m] = 0;
+    int4 sums[2 * FOURS][4];
+    UNROLLED(block, 2 * FOURS) UNROLLED(m, 4) sums[block][m] = 0;
     FETCH(0);
     ROLLED(step, steps) {
         int side = step & 1;
@@ -85,33 +87,45 @@ void conv(global char *arena, global const int4 *restrict weights, global const 
             to[3 * PIXEL_PITCH] = next_pixels[i].w;
         }
         UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) weight_words[side][i * ITEMS + item] = next_weights[i];
-        FETCH(min(step + 1, steps - 1));
+        // An image's 3x3 window is only nine words, so there the tests that spare needless work are worth their cost.
+        if (ALIGNED || step + 1 < steps) {
+            FETCH(min(step + 1, steps - 1));
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
-        DEPTH_LOOP(k, DEPTH) UNROLLED(n, ITEM_FILTERS / 4) UNROLLED(h, 2) {
+        DEPTH_LOOP(k, DEPTH) if (ALIGNED || step * DEPTH + k < words) UNROLLED(n, FOURS) UNROLLED(h, 2) {
             int4 w = weight_words[side][k * (TILE_FILTERS / 4) + n * ITEMS_ACROSS + across];
             int4 x = pixel_words[side][k][h * ITEMS_DOWN + down];
-            sums[n][4 * h] = dot_with_four(sums[n][4 * h], x.x, w);
-            sums[n][4 * h + 1] = dot_with_four(sums[n][4 * h + 1], x.y, w);
-            sums[n][4 * h + 2] = dot_with_four(sums[n][4 * h + 2], x.z, w);
-            sums[n][4 * h + 3] = dot_with_four(sums[n][4 * h + 3], x.w, w);
+            int lanes[4] = {x.x, x.y, x.z, x.w};
+            UNROLLED(m, 4) sums[h * FOURS + n][m] = dot_with_four(sums[h * FOURS + n][m], lanes[m], w);
         }
     }
 
-    // Each pixel's sums move to the front in their turn, for the reason that gpu/gemm.cl gives.
-    char4 largest[ITEM_FILTERS / 4];
-    DEPTH_LOOP(m, 8) {
-        uint pixel = first_pixel + 4 * (m / 4 * ITEMS_DOWN + down) + m % 4;
-        Place p = place_of(epilogue, pixel);
-        DEPTH_LOOP(n, ITEM_FILTERS / 4) {
-            int filter = filter_tile * TILE_FILTERS + 4 * (n * ITEMS_ACROSS + across);
-            int4 total = sums[n][0];
-            UNROLLED(i, 7) sums[n][i] = sums[n][i + 1];
-            if (pixel >= pixels || filter >= filters) continue;
-            filter += group * filters;
-            char4 value = finish(arena, epilogue, gains, tables, total, p, filter);
-            largest[n] = m % 4 ? max(largest[n], value) : value;
-            if (m % 4 == 3 && epilogue.pooled.span)
-                FOUR_AT(arena, epilogue.pooled, p.image, p.y / 2, p.x / 2, filter) = largest[n];
+    // Each block's sums move to the front in their turn, for the reason that gpu/gemm.cl gives.
+    bool pools_sums = HAS_OUTPUT + HAS_UPSAMPLED + HAS_RESIDUAL + (TABLE_STEP >= 0) == 0;
+    DEPTH_LOOP(block, 2 * FOURS) {
+        uint first = first_pixel + 4 * (block / FOURS * ITEMS_DOWN + down);
+        Place p = place_of(e, first);
+        int filter = filter_tile * TILE_FILTERS + 4 * (block % FOURS * ITEMS_ACROSS + across);
+        int4 four[4];
+        UNROLLED(m, 4) four[m] = sums[0][m];
+        UNROLLED(i, 2 * FOURS - 1) UNROLLED(m, 4) sums[i][m] = sums[i + 1][m];
+        if (first >= pixels || filter >= filters) continue;
+        filter += group * filters;
+        FourGains own = gains[filter / 2];
+        int4 largest = -127;
+        if (pools_sums) {  // rescaling keeps their order
+            largest = RESCALE(max(max(four[0], four[1]), max(four[2], four[3])) + own.bias, own);
+        } else {
+            int image = p.image;
+            uint pixel = p.y * e.width + p.x;
+            DEPTH_LOOP(m, 4) if (HAS_POOLED || image < images) {
+                int4 value = finish(arena, e, gains, tables, RESCALE(four[0] + own.bias, own), image, pixel, filter);
+                largest = max(largest, value);
+                UNROLLED(i, 3) four[i] = four[i + 1];
+                pixel += m == 1 && HAS_POOLED ? e.width - 1 : 1;
+                if (!HAS_POOLED && pixel == e.height * e.width) pixel = 0, image++;
+            }
         }
+        if (HAS_POOLED) STORE_FOUR(arena, e.pooled, p.image, p.y / 2, p.x / 2, filter, largest);
     }
 }

@@ -3,7 +3,16 @@
 //
 // The offset and the pitch of such a tensor count bytes. Its image_stride counts the arena's floats.
 //
-// WIDE  1 if rescaling needs 64-bit products. Otherwise one fused multiply-add gives the same integer
+// WIDE               1 if rescaling needs 64-bit products. Otherwise one fused multiply-add gives the same integer
+// TABLE_STEP, HAS_*  optional: what the Epilogue `e` holds, as constants. Without them one program serves all layers
+
+#ifndef TABLE_STEP
+#define TABLE_STEP e.table_step
+#define HAS_OUTPUT (e.output.span != 0)
+#define HAS_POOLED (e.pooled.span != 0)
+#define HAS_UPSAMPLED (e.upsampled.span != 0)
+#define HAS_RESIDUAL (e.residual.span != 0)
+#endif
 
 typedef struct {
     Tensor output, pooled, upsampled, residual;
@@ -22,14 +31,16 @@ typedef struct {
 } Place;
 
 INLINE size_t byte_at(Tensor t, int image, int y, int x) {
-    return 4 * (size_t)image * t.image_stride + (t.offset + (y * t.width + x) * t.pitch);
+    return 4 * (size_t)((uint)image * t.image_stride) + (t.offset + (y * t.width + x) * t.pitch);
 }
 
 #define FOUR_AT(arena, t, image, y, x, channel) (*(global char4 *)((arena) + byte_at(t, image, y, x) + (channel)))
+#define STORE_FOUR(arena, t, image, y, x, channel, values) \
+    (*(global int *)&FOUR_AT(arena, t, image, y, x, channel) = as_int(convert_char4(values)))
 
 // Pixels are numbered through the batch. In a result that is pooled, each four of them are one 2x2 block.
 INLINE Place place_of(Epilogue e, uint pixel) {
-    int paired = e.pooled.span != 0;
+    int paired = HAS_POOLED;
     uint block = pixel >> 2 * paired;
     uint across = e.width >> paired;
     uint down = e.height >> paired;
@@ -44,35 +55,39 @@ INLINE Place place_of(Epilogue e, uint pixel) {
 // Adding it to a float from -2^22 to 2^22 rounds that to the nearest integer, which is then in the lowest bits.
 #define ROUNDER 12582912.0f
 
-INLINE int4 saturated(float4 rounded) {
-    return as_int4(clamp(rounded, ROUNDER - 127.0f, ROUNDER + 127.0f)) - as_int(ROUNDER);
-}
+// A result is the lowest byte of its int. The other bytes may hold the ROUNDER, which keeps the results' order.
+INLINE int4 saturated(float4 rounded) { return as_int4(clamp(rounded, ROUNDER - 127.0f, ROUNDER + 127.0f)); }
 
-INLINE int4 rescale(int4 total, global const FourGains *g) {
-    int4 gain = total < 0 ? g->negative_gain : g->gain;
+// The negative gain is no larger than the other, so the larger product is the right one.
+INLINE int4 rescale(int4 total, int4 gain, int4 negative_gain, int4 shift) {
 #if WIDE
-    long4 shift = convert_long4(g->shift);
-    return convert_int4(clamp((convert_long4(total) * convert_long4(gain) + ((long4)1 << shift >> 1)) >> shift, -127L, 127L));
+    long4 product = convert_long4(total) * convert_long4(total < 0 ? negative_gain : gain), by = convert_long4(shift);
+    return convert_int4(clamp((product + ((long4)1 << by >> 1)) >> by, -127L, 127L));
 #else
-    return saturated(fma(convert_float4(total), as_float4(gain), (float4)ROUNDER));
+    float4 x = convert_float4(total);
+    return saturated(fmax(fma(x, as_float4(gain), (float4)ROUNDER), fma(x, as_float4(negative_gain), (float4)ROUNDER)));
 #endif
 }
 
-// `gains` has the convolution's and then the shortcut's, for each four filters. Returns what is still to be pooled.
-INLINE char4 finish(global char *arena, Epilogue e, global const FourGains *gains, global const char *tables, int4 sums,
-                    Place p, int filter) {
-    gains += filter / 2;
-    int4 value = rescale(sums + gains->bias, gains);
-    if (e.table_step >= 0) {
-        int4 at = (value & 255) + (filter + (int4)(0, 1, 2, 3)) * e.table_step;
+#define RESCALE(total, g) rescale(total, (g).gain, (g).negative_gain, (g).shift)
+
+// Takes a rescaled sum through the table and the shortcut to its outputs, and returns what is still to be pooled.
+// `gains` has the convolution's and then the shortcut's, for each four filters. `pixel` counts through one image.
+INLINE int4 finish(global char *arena, Epilogue e, global const FourGains *gains, global const char *tables, int4 value,
+                   int image, uint pixel, int filter) {
+    if (TABLE_STEP >= 0) {
+        uint4 at = as_uint4((value & 255) + (filter + (int4)(0, 1, 2, 3)) * TABLE_STEP);
         value = (int4)(tables[at.x], tables[at.y], tables[at.z], tables[at.w]);
     }
-    if (e.residual.span) {
-        int4 other = convert_int4(FOUR_AT(arena, e.residual, p.image, p.y, p.x, filter));
-        value = rescale(value * (gains[1].bias << 16 >> 16) + other * (gains[1].bias >> 16), gains + 1);
+    if (HAS_RESIDUAL) {
+        gains += filter / 2 + 1;
+        int4 other = convert_int4(FOUR_AT(arena, e.residual, image, 0, pixel, filter));
+        value = RESCALE((value << 24 >> 24) * (gains->bias << 16 >> 16) + other * (gains->bias >> 16), *gains);
     }
-    char4 bytes = convert_char4(value);
-    if (e.output.span) FOUR_AT(arena, e.output, p.image, p.y, p.x, filter) = bytes;
-    if (e.upsampled.span) ROLLED(i, 4) FOUR_AT(arena, e.upsampled, p.image, 2 * p.y + i / 2, 2 * p.x + i % 2, filter) = bytes;
-    return bytes;
+    if (HAS_OUTPUT) STORE_FOUR(arena, e.output, image, 0, pixel, filter, value);
+    if (HAS_UPSAMPLED) ROLLED(i, 4) {
+        int y = pixel / e.width;
+        STORE_FOUR(arena, e.upsampled, image, 2 * y + i / 2, 2 * (pixel - y * e.width) + i % 2, filter, value);
+    }
+    return value;
 }

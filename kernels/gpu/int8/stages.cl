@@ -19,15 +19,14 @@
 // a work-item takes a 2x2 block.
 STAGE_KERNEL depthwise(global char *arena, global const char4 *weights, global const FourGains *gains,
                        global const char *tables, Tensor in, Window w, Epilogue e, int operands) {
-    int run = e.pooled.span ? 4 : 1;
+    int run = HAS_POOLED ? 4 : 1;
     int channels = in.channels / operands;
     FIND_ITEM(e.height * e.width / run, channels);
-    char4 largest = -127;
+    int4 largest = -127;
     Place p;
     ROLLED(corner, run) {
         p = place_of(e, pixel * run + corner);
-        p.image = image;
-        int4 sums = 0;
+        int4 sums = gains[c / 2].bias;
         global const char4 *weight = weights + c / 4;
         ROLLED(operand, operands) ROLLED(i, w.height) ROLLED(j, w.width) {
             int y = p.y * w.stride_y - w.top + i * w.dilation;
@@ -39,9 +38,10 @@ STAGE_KERNEL depthwise(global char *arena, global const char4 *weights, global c
             }
             weight += fours;
         }
-        largest = max(largest, finish(arena, e, gains, tables, sums, p, c));
+        int4 value = RESCALE(sums, gains[c / 2]);
+        largest = max(largest, finish(arena, e, gains, tables, value, image, p.y * e.width + p.x, c));
     }
-    if (e.pooled.span) FOUR_AT(arena, e.pooled, image, p.y / 2, p.x / 2, c) = largest;
+    if (HAS_POOLED) STORE_FOUR(arena, e.pooled, image, p.y / 2, p.x / 2, c, largest);
 }
 
 // `scales` has each four channels' scales, and then their reciprocals. A GPU's own division may be off by a bit or two,
@@ -54,7 +54,7 @@ STAGE_KERNEL quantize(global char *arena, Tensor in, Tensor out, global const fl
     x = isnan(x) ? 0.0f : clamp(x, -128.0f * scale, 128.0f * scale);
     float4 steps = x * reciprocal;
     steps = fma(fma(-steps, scale, x), reciprocal, steps);
-    FOUR_AT(arena, out, image, 0, pixel, c) = convert_char4(saturated(steps + ROUNDER));
+    STORE_FOUR(arena, out, image, 0, pixel, c, saturated(steps + ROUNDER));
 }
 
 STAGE_KERNEL dequantize(global char *arena, Tensor in, Tensor out, global const float4 *scales) {

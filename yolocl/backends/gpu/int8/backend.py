@@ -58,8 +58,8 @@ class Int8GpuBackend(GpuBackend):
             *better, last = dict.fromkeys([chosen, *rank_tiles(stage, workspace.batch, self.device)])
             for tile in better:
                 with suppress(GroupTooLarge):  # only the built kernel can tell
-                    return bind_conv(stage, tile, working_dot(self.context), workspace)
-            return bind_conv(stage, last, working_dot(self.context), workspace)
+                    return bind_conv(stage, tile, working_dot(self.context), workspace, self.specialised)
+            return bind_conv(stage, last, working_dot(self.context), workspace, self.specialised)
         assert isinstance(stage, Unary)
         name, more = "copy", list[Any]()
         match stage:

@@ -22,6 +22,8 @@ _SOURCE = "gpu/int8/conv.cl"
 _EPILOGUE = Struct(_SOURCE, "Epilogue")
 _DEPTH = 8  # words in a step, as in the kernel
 _NOWHERE = -1 << 31  # the line of a word that only fills a step
+# ptxas takes a few more, and then only one large group fits a multiprocessor. With .reqntid it ignores maxrregcount.
+_FEWER_REGISTERS = ((rb"\.reqntid .*", rb"\g<0>\n.maxnreg 128"),)
 
 
 class Int8Tile(NamedTuple):
@@ -42,8 +44,8 @@ class Int8Tile(NamedTuple):
 TILES = {
     Int8Tile(128, 128, 8): 1.0,
     Int8Tile(128, 64, 8): 0.95,
-    Int8Tile(128, 32, 4): 0.75,
-    Int8Tile(64, 64, 4): 0.7,
+    Int8Tile(128, 32, 4): 0.8,
+    Int8Tile(64, 64, 4): 0.8,
     Int8Tile(128, 16, 4): 0.55,
     Int8Tile(32, 32, 4): 0.4,
 }
@@ -54,15 +56,17 @@ class BoundEpilogue(NamedTuple):
     tables: cl.Buffer
     struct: bytes
     wide: bool
+    constants: dict[str, int]  # the macros that make a program of its own for such an epilogue
 
 
 def rank_tiles(conv: Int8Conv, batch: int, device: Device) -> list[Int8Tile]:
-    """By their padded work, counted as if it filled the device at least once."""
+    """By the padded work of the busiest compute unit, counted as if it filled the unit at least once."""
 
     def cost(tile: Int8Tile) -> float:
         groups = conv.groups * -(-batch * conv.shape.pixels // tile.pixels) * -(-_filters_of(conv) // tile.filters)
-        filling = device.compute_units * 256 // tile.items if device.kind == "gpu" else 1
-        return max(groups, filling) * tile.pixels * tile.filters / TILES[tile]
+        if device.kind == "gpu":
+            groups = max(-(-groups // device.compute_units), 256 // tile.items)
+        return groups * tile.pixels * tile.filters / TILES[tile]
 
     fitting = [t for t in TILES if t.items <= device.largest_group and t.local_bytes <= device.local_memory]
     return sorted((t for t in fitting if t.item_filters == 4 or not device.is_intel_gpu), key=cost)  # 64 sums spill
@@ -80,10 +84,12 @@ def bind_epilogue(conv: Int8Conv, filters: Int8Filters, workspace: Workspace) ->
         tables, step = (tables[:1], 0) if (tables == tables[0]).all() else (np.pad(tables, ((0, 3), (0, 0))), 256)
     struct = _EPILOGUE.pack({**workspace.epilogue_fields(conv), "table_step": step})
     upload = workspace.context.upload
-    return BoundEpilogue(upload(np.stack([own, added], axis=1)), upload(tables), struct, wide)
+    parts = {f"HAS_{name.upper()}": tensor is not None for name, tensor in conv.epilogue_tensors.items()}
+    gains = upload(np.stack([own, added], axis=1))
+    return BoundEpilogue(gains, upload(tables), struct, wide, {"TABLE_STEP": step, **parts})
 
 
-def bind_conv(conv: Int8Conv, tile: Int8Tile, dot: Dot, workspace: Workspace) -> Launch:
+def bind_conv(conv: Int8Conv, tile: Int8Tile, dot: Dot, workspace: Workspace, specialised: bool) -> Launch:
     context, source, integers = workspace.context, conv.source, conv.integers()
     epilogue, taps, filters = bind_epilogue(conv, integers, workspace), _taps(conv), _filters_of(conv)
     macros = {
@@ -94,15 +100,15 @@ def bind_conv(conv: Int8Conv, tile: Int8Tile, dot: Dot, workspace: Workspace) ->
         **{f"TILE_{name}": size for name, size in (("PIXELS", tile.pixels), ("FILTERS", tile.filters))},
         "ITEM_FILTERS": tile.item_filters,
         "ALIGNED": not any(size % 16 for size in (conv.depth, source.offset, source.pitch)),
-        "DEPTH_LOOP": "UNROLLED" if context.device.kind == "gpu" else "ROLLED",
+        "DEPTH_LOOP": "UNROLLED" if specialised else "ROLLED",
+        **(epilogue.constants if specialised else {}),
     }
-    # NVIDIA's compiler otherwise takes so many registers that only one large group fits a multiprocessor.
-    options = ["-cl-nv-maxrregcount=128"] if context.device.compute_capability and tile.items == 256 else []
+    rewrites = _FEWER_REGISTERS if context.device.compute_capability and tile.items == 256 else ()
     tensors = workspace.tensor(source), WINDOW.pack(window_fields(conv.window)), epilogue.struct
     buffers = context.upload(_packed(conv, integers, tile, len(taps))), context.upload(taps), *epilogue[:2]
-    sizes = conv.depth, filters, len(taps) // _DEPTH
+    sizes = conv.depth, filters, conv.window.taps * -(-conv.depth // 4)
     kernel = Kernel(
-        context.program(_SOURCE, macros, [*dot.options, *options]), "conv", workspace.arena, *buffers, *tensors, *sizes
+        context.program(_SOURCE, macros, dot.options, rewrites), "conv", workspace.arena, *buffers, *tensors, *sizes
     )
     kernel.require_group(tile.items, context.device)
     last = 1 + len(buffers) + len(tensors) + len(sizes)
