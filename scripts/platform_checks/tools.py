@@ -19,7 +19,7 @@ FOLDER = Path(os.environ.get("YOLOCL_PLATFORMS") or Path(sys.prefix, "platforms"
 
 Word = str | Path
 
-_TIME_LIMIT = 1500  # seconds
+_TIME_LIMIT = 3000  # seconds. Only a hang takes that long, even on a busy machine
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 

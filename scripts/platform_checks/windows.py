@@ -42,7 +42,7 @@ _TESTS = (
 
 
 def check() -> str:
-    wine = _Wine()
+    wine, pytest = _Wine(), pytest_site()
     clone = wine.folder / "clone"
     for name in _COPIED:
         shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -56,7 +56,7 @@ def check() -> str:
         wine.run("reg", "add", r"HKLM\SOFTWARE\Khronos\OpenCL\Vendors", "/v", runtime, "/t", "REG_DWORD", "/d", "0")
         boxes = boxes_in(wine.run("cmd", "/c", r"scripts\run.cmd", *DETECT, folder=clone))
         python = clone / ".venv/Scripts/python.exe"
-        wine.variables["PYTHONPATH"] = _windows_path(pytest_site())
+        wine.variables["PYTHONPATH"] = _windows_path(pytest)
         passed = tests_passed(
             wine.run(python, "-m", "pytest", "-q", "-k", "not onnx and not notebook", *_TESTS, folder=clone)
         )
@@ -77,6 +77,7 @@ class _Wine:
             # NumPy needs conda's C runtime. The desktop would keep open the pipes of the process that starts it.
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe,explorer.exe=",
             "LC_ALL": "C.UTF-8",
+            "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",  # the same code on every machine, and one that Wine 8 knows
             "PYTHON": _windows_path(python / "python.exe"),
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": _windows_path(_wheels()),
@@ -88,7 +89,7 @@ class _Wine:
     def start(self) -> None:
         """One server for all commands, so that none meets a server which is closing. It must hold none of our pipes."""
         (self.folder / "prefix").mkdir()
-        boot = f"({_SERVER} --persistent=60 && {_WINE} wineboot --init) >boot.log 2>&1 || ! cat boot.log"
+        boot = f"({_SERVER} --persistent=600 && {_WINE} wineboot --init) >boot.log 2>&1 || ! cat boot.log"
         self._start("sh", "-c", boot, folder=self.folder)
 
     def run(self, *command: Word, folder: Path = ROOT) -> str:
@@ -98,7 +99,7 @@ class _Wine:
         self._start("sh", "-c", f"{_SERVER} --kill; {_SERVER} --wait", folder=self.folder)
 
     def _start(self, *command: Word, folder: Path) -> str:
-        # Linux may put a process's heap, at random, where Wine must map Windows's shared data. `setarch -R` fixes it.
+        # Linux may put a process's heap, at random, where Wine maps Windows's shared data. `setarch -R` prevents it.
         return run(*overlaid(self.root), "setarch", "-R", *command, variables=self.variables, folder=folder)
 
     def _mark_zlib_as_built_in(self) -> None:
