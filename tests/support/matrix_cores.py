@@ -39,16 +39,26 @@ def twin(folder, rdna, tile, method):
 
 def emulated(folder, emulator, target, tile, method):
     """`verify`, with the matrix kernels as `target`'s code. PoCL holds the buffers and runs the other kernels."""
-    os.environ["DEV"] = "CPU"
-    sys.path.insert(0, emulator)
-    real = device_for("gpu")
-    backend = AmdBackend(Context(replace(real, name=target, local_memory=64 << 10), real.handle), FP16)
-    launched = _divert(folder, target)
+    context, launched = _emulate(folder, emulator, target)
+    backend = AmdBackend(context, FP16)
     used = force(backend, list(WMMA_SPEEDS)[int(tile)], method)
     network, weights, _ = case_of(folder, LAYERS, width=10, height=8, channels=5)
     stages = list(verify(model_of(network, weights, backend).runner))
     assert [stage for stage in stages if not stage.error <= stage.tolerance] == []
     assert method in used and len(launched) >= 3
+
+
+def emulated_self_test(folder, emulator, target):
+    context, launched = _emulate(folder, emulator, target)
+    AmdBackend.open(context, FP16)
+    assert len(launched) == 3
+
+
+def _emulate(folder, emulator, target):
+    os.environ["DEV"] = "CPU"
+    sys.path.insert(0, emulator)
+    real = device_for("gpu")
+    return Context(replace(real, name=target, local_memory=64 << 10), real.handle), _divert(folder, target)
 
 
 class _MachineCode:

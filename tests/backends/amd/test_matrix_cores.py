@@ -67,17 +67,26 @@ def test_it_must_pass_its_self_test(card):
         registry.open_backend(context_named("gfx1030"), "amd", FP16)
 
 
-@pytest.mark.parametrize(("tile", "method"), [(0, "direct"), (1, "split"), (2, "direct"), (3, "split"), (4, "direct")])
-@pytest.mark.parametrize("target", ["gfx1100", "gfx1200"])
-def test_machine_code_passes_verify(target, tile, method, tmp_path):
+@pytest.fixture(params=["gfx1100", "gfx1200"])
+def in_emulator(request, tmp_path):
+    """Calls a function of tests/support/matrix_cores.py in a process of its own."""
     if not (emulator := os.environ.get("YOLOCL_TEST_AMD_EMULATOR")):
         pytest.skip("the emulator of AMD's GPUs is absent")
-    clang(target)  # fetched here, since that is told on stderr
+    clang(request.param)  # fetched here, since that is told on stderr
     code = """
         import pathlib, sys
         sys.path.append("scripts")
-        from tests.support.matrix_cores import emulated
-        emulated(pathlib.Path(sys.argv[1]), *sys.argv[2:])
+        from tests.support import matrix_cores
+        getattr(matrix_cores, sys.argv[1])(pathlib.Path(sys.argv[2]), *sys.argv[3:])
         print("agrees")
     """
-    assert run_python(code, tmp_path, emulator, target, tile, method) == "agrees"
+    return lambda function, *more: run_python(code, function, tmp_path, emulator, request.param, *more)
+
+
+@pytest.mark.parametrize(("tile", "method"), [(0, "direct"), (1, "split"), (2, "direct"), (3, "split"), (4, "direct")])
+def test_machine_code_passes_verify(in_emulator, tile, method):
+    assert in_emulator("emulated", tile, method) == "agrees"
+
+
+def test_machine_code_passes_the_self_test(in_emulator):
+    assert in_emulator("emulated_self_test") == "agrees"
