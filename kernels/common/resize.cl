@@ -39,7 +39,7 @@ COMMON_KERNEL resize(global stored *arena, Tensor out, global const uchar *uploa
     FrameLayout f = ((global const FrameLayout *)upload)[image];
     global stored *row = arena + pixel_at(out, image, y, 0);
     int left = f.left;
-    if ((uint)(y - f.top) < (uint)f.height && left >= 0 && left + f.width <= out.width && !f.rgb)
+    if ((uint)(y - f.top) < (uint)f.height && left >= 0 && left + f.width <= out.width && !f.rgb && !f.chroma_pitch)
         done = resize_most_of_row(row + left * out.pitch, out.pitch, upload, f, y - f.top);
     for (int i = 0; i < out.width - done; i++) {
         int x = i < left ? i : i + done;

@@ -7,6 +7,7 @@ from tests.support.devices import model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.random_graphs import TREE_NAME, write_random_cfg
 from tests.support.tilings import SMALL_TILE, force
+from tests.support.videos import yuv_noise
 from yolocl.backends.cpu.winograd_variants import VARIANTS
 from yolocl.backends.registry import open_backend
 from yolocl.plan.precision import PRECISIONS
@@ -83,7 +84,7 @@ def gpu_blocks(folder, precision, *names):
 def heads(folder, name):
     """From frames, through a candidate list that overflows."""
     write_random_cfg(0, folder)  # for its tree
-    pictures = [picture(0, 1, 1), picture(1, 9, 4), picture(2, 3, 11)]
+    pictures = [picture(0, 1, 1), picture(1, 9, 4), picture(2, 3, 11), yuv_noise(5, 3)]
     for layers in HEADS:
         network, weights, _ = case_of(folder, layers, width=8, height=6)
         models = (model_of(network, weights, backend, batch=2) for backend in (simulated_backend(name)[0], None))

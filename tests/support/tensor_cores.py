@@ -5,6 +5,7 @@ import pytest
 from tests.support.blocks import depthwise, excitation, inverted_residual
 from tests.support.devices import backend_named, device_for, model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
+from tests.support.videos import yuv_noise
 from yolocl.backends.nvidia.backend import MmaBackend, TuringBackend
 from yolocl.backends.nvidia.families import Wgmma
 from yolocl.backends.nvidia.stage_table import TensorCoreTiling
@@ -97,6 +98,7 @@ def emulated_stem(folder):
     network, weights, x = case_of(folder, conv(12, more="stride=2") + POOL + yolo(1), width=8, height=7)
     model = model_of(network, weights, emulated_backend())
     assert_as_reference(model, network, weights, x)
-    got, want = (one.detect(picture(), 0.001, 0, letterbox=True) for one in (model, model_of(network, weights, None)))
-    assert len(want)
-    assert_same_boxes(got, want, 0.001, 5e-3)
+    for image in (picture(), yuv_noise(9, 6)):
+        got, want = (one.detect(image, 0.001, 0, letterbox=True) for one in (model, model_of(network, weights, None)))
+        assert len(want)
+        assert_same_boxes(got, want, 0.001, 5e-3)

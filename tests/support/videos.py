@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 
+from yolocl.graph.yuv import YuvFrame, YuvLayout, YuvMatrix
 from yolocl.media.containers import pyav
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits or file names")
@@ -121,3 +122,13 @@ def sound_of(path):
     loud = ((frame, np.flatnonzero(np.abs(frame.to_ndarray()[0]) > 0.2)) for frame in frames)
     beep = next((frame.time + at[0] / frame.sample_rate for frame, at in loud if len(at)), None)
     return codec, beep, frames[-1].time + frames[-1].samples / frames[-1].sample_rate
+
+
+def yuv_noise(width, height, padding=3):
+    """A frame in planes, whose rows are padded."""
+    matrix = YuvMatrix.of(0.2126, 0.0722, full_range=False)
+    layout, random = (
+        YuvLayout(height, width, width + padding, (width + 1) // 2 + padding, matrix),
+        np.random.default_rng(0),
+    )
+    return YuvFrame([random.integers(0, 256, size, np.uint8) for size in layout.plane_sizes], layout)

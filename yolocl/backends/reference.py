@@ -24,7 +24,7 @@ def as_tensor(batch: Batch, shape: Shape) -> Floats:
     """The network's [N, C, H, W] input, with frames resized on the host."""
     if isinstance(batch, np.ndarray):
         return batch
-    planes = (as_planes(frame.pixels) for frame in batch)
+    planes = (as_planes(np.asarray(frame.pixels)) for frame in batch)
     sides = shape.width, shape.height
     return np.stack([place(x, frame.placement, *sides) for x, frame in zip(planes, batch, strict=True)])
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from yolocl.graph.network import Floats, Network, Weights
 from yolocl.graph.resize import Placement
+from yolocl.graph.yuv import YuvFrame
 from yolocl.plan.precision import Precision
 from yolocl.plan.stages import Stage
 from yolocl.quantization.scales import Quantization
@@ -17,7 +18,7 @@ from yolocl.runtime.devices import Device
 
 
 class PlacedFrame(NamedTuple):
-    pixels: NDArray[np.uint8]  # contiguous [H, W, C], BGR or grey
+    pixels: NDArray[np.uint8] | YuvFrame  # contiguous [H, W, C], BGR or grey; planes only if the backend `converts_yuv`
     placement: Placement
 
 

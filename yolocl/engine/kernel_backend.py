@@ -28,6 +28,7 @@ class KernelBackend(ABC):
 
     name: ClassVar[str]
     precisions: ClassVar[tuple[Precision, ...]]
+    converts_yuv: ClassVar[bool] = False  # whether it does that faster than the host would
     target: Target
     group_size: int  # of the common kernels: 1 gives each work-item a row
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from yolocl.engine.common_kernels import CommonKernels
 from yolocl.engine.interface import Batch
 from yolocl.graph.resize import Placement
+from yolocl.graph.yuv import YuvFrame, YuvLayout
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import Staging
@@ -25,6 +26,7 @@ from yolocl.util.resources import cores_for_this_call
 _FRAME_LAYOUT = Struct("common/frames.cl", "FrameLayout")
 _DATA_ARGUMENT = 2
 _LARGE_FRAME = 100_000  # pixels
+_MOST_PADDING = 256  # bytes, after the pieces of one frame
 _MOST_RESERVED = 1 << 27  # bytes, for frames that later batches may bring
 
 
@@ -44,11 +46,14 @@ class Upload:
             self._staging.send([batch])
         else:
             first, workspace = batch[0].pixels, self.kernels.workspace
-            alone = len(batch) == 1 and cores_for_this_call() > 1
-            as_rgb = self._pinned and alone and first.shape[2] == 3 and first.size >= 3 * _LARGE_FRAME
-            table = _table_for(tuple([(frame.pixels.shape, frame.placement) for frame in batch]), as_rgb)
-            reserve = min(workspace.batch * (first.nbytes + 2 * _FRAME_LAYOUT.size + 64), _MOST_RESERVED)
-            pieces = [table, *(frame.pixels for frame in batch)]
+            alone = len(batch) == 1 and cores_for_this_call() > 1 and isinstance(first, np.ndarray)
+            as_rgb = self._pinned and alone and first.shape[2] == 3 and first.nbytes >= 3 * _LARGE_FRAME
+            forms, pieces = [], []
+            for pixels, placement in batch:
+                forms.append((pixels.layout if isinstance(pixels, YuvFrame) else pixels.shape, placement))
+                pieces += pixels.planes if isinstance(pixels, YuvFrame) else [pixels]
+            reserve = min(workspace.batch * (first.nbytes + _FRAME_LAYOUT.size + _MOST_PADDING), _MOST_RESERVED)
+            pieces.insert(0, _table_for(tuple(forms), as_rgb))
             self._staging.send(pieces, _write_as_rgb if as_rgb else None, reserve)
 
     @contextmanager
@@ -103,25 +108,21 @@ def _write_as_rgb(to: NDArray[Any], piece: NDArray[Any]) -> None:
 
 
 @lru_cache(maxsize=16)
-def _table_for(frames: tuple[tuple[tuple[int, ...], Placement], ...], as_rgb: bool) -> NDArray[Any]:
-    """The resize kernel's FrameLayout structs."""
-    rows = []
-    starts = Staging.offsets([len(frames) * _FRAME_LAYOUT.size, *(math.prod(shape) for shape, _ in frames)])
-    for ((height, width, _), to), start in zip(frames, starts[1:], strict=False):
-        rows.append(
-            {
-                "start": start,
-                "source_width": width,
-                "source_height": height,
-                "left": to.left,
-                "top": to.top,
-                "width": to.width,
-                "height": to.height,
-                "step_x": _step(width, to.width),
-                "step_y": _step(height, to.height),
-                "rgb": as_rgb,
-            }
-        )
+def _table_for(frames: tuple[tuple[YuvLayout | tuple[int, ...], Placement], ...], as_rgb: bool) -> NDArray[Any]:
+    """The resize kernel's FrameLayout structs, from each frame's layout or shape."""
+    sizes = [len(frames) * _FRAME_LAYOUT.size]
+    for form, _ in frames:
+        sizes += form.plane_sizes if isinstance(form, YuvLayout) else [math.prod(form)]
+    starts, rows = iter(Staging.offsets(sizes)[1:]), []
+    for form, to in frames:
+        height, width = form[:2]
+        row: dict[str, Any] = dict.fromkeys(_FRAME_LAYOUT.names, 0) | to._asdict()
+        row |= {"start": next(starts), "source_width": width, "source_height": height, "rgb": as_rgb}
+        row |= {"step_x": _step(width, to.width), "step_y": _step(height, to.height)}
+        if isinstance(form, YuvLayout):
+            row |= {"u_start": next(starts), "v_start": next(starts), **form.matrix._asdict()}
+            row |= {"luma_pitch": form.luma_pitch, "chroma_pitch": form.chroma_pitch}
+        rows.append(row)
     return _FRAME_LAYOUT.pack_array(rows)
 
 

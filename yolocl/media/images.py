@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolocl.errors import InputError
+from yolocl.graph.yuv import YuvFrame
 from yolocl.media.headers import (
     FORMATS,
     JPEG_END,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     import PIL.Image
 
 Pixels = NDArray[np.uint8]
-ImageLike: TypeAlias = "str | os.PathLike[str] | NDArray[Any] | bytes | BinaryIO | PIL.Image.Image"
+ImageLike: TypeAlias = "str | os.PathLike[str] | NDArray[Any] | bytes | BinaryIO | PIL.Image.Image | YuvFrame"
 
 MAX_FILE_BYTES = 2**31 - 1  # the most that OpenCV decodes from memory
 MAX_FILE_SIDE = 1_000_000  # likewise, for libpng; OpenCV's own limit is a little higher
@@ -48,7 +49,7 @@ def as_frame(image: ImageLike, channels: int) -> Pixels:
     """An image of any kind as a frame with 1, 3 or 4 channels. An array that is already right is not copied."""
     if channels not in IMAGE_CHANNELS:
         raise InputError(f"the model takes {channels} channels, and images have 1, 3 or 4; use detect_tensor")
-    if isinstance(image, np.ndarray):
+    if isinstance(image, np.ndarray | YuvFrame):
         return _convert_array(np.asarray(image), channels)
     if isinstance(image, str | os.PathLike):
         path = Path(image)

@@ -84,7 +84,7 @@ class DatasetWriter:
     def _counted(self, saved: OrderedMap[tuple[DetectEvent, bool]]) -> Generator[DetectEvent, None, None]:
         for event, is_new in saved:
             if not isinstance(event, End):
-                saved.ahead = pictures_ahead(event[0].pixels)
+                saved.ahead = pictures_ahead(event[0])
                 self._added, self._kept = self._added + is_new, self._kept + (not is_new)
             yield event
 
@@ -183,4 +183,6 @@ def _picture_file(picture: Picture) -> tuple[str, bytes]:
                 plain = image.mode in ("RGB", "L") and image.getexif().get(_ORIENTATION, 1) == 1
                 if plain and np.array_equal(decode_image(data, "", 3), picture.pixels):  # it may have changed since
                     return suffix, data
-    return ".png", encode_image(picture.for_model if picture.for_model.shape[2] == 4 else picture.pixels, ".png")
+    return ".png", encode_image(
+        np.asarray(picture.for_model) if picture.for_model.shape[2] == 4 else picture.pixels, ".png"
+    )

@@ -62,7 +62,7 @@ def save_pictures(
     with closing(OrderedMap(partial(_save, folder, options), _named(events, folder), cores + 4, cores)) as saved:
         for event in saved:
             if isinstance(event, SavedPicture):
-                saved.ahead = pictures_ahead(event.picture.pixels)
+                saved.ahead = pictures_ahead(event.picture)
             yield event
 
 

@@ -49,6 +49,10 @@ class Detector:
         """One runs while another goes through NMS. A card with memory of its own needs two more, for uploading."""
         return sum(4 if _is_a_card(runner) else 2 for runner in self._calls)
 
+    @property
+    def takes_yuv(self) -> bool:
+        return not self.tile and all(runner.takes_yuv for runner in self._calls)
+
     def detect(self, images: Sequence[ImageLike]) -> list[Detections]:
         """Any number of images, in the caller's thread."""
         with self._least_busy() as runner:

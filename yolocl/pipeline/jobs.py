@@ -16,20 +16,21 @@ from functools import partial
 from typing import TypeVar
 
 from yolocl.errors import InputError
-from yolocl.media.images import Pixels, decode_image
+from yolocl.media.images import decode_image
+from yolocl.media.planes import PlaneReader
 from yolocl.media.video_reader import EVERY_FRAME, DecodedFrame, FrameSelection, VideoReader
 from yolocl.pipeline.batching import BATCH_BYTES
 from yolocl.pipeline.classifier import Classification, Classifier
 from yolocl.pipeline.detector import Detector
-from yolocl.pipeline.pictures import End, Picture
-from yolocl.pipeline.runner import Runner
+from yolocl.pipeline.pictures import NO_PIXELS, End, Picture
 from yolocl.pipeline.sources import Source
-from yolocl.pipeline.threads import OrderedMap
+from yolocl.pipeline.threads import OrderedMap, Ready
 from yolocl.results.detections import Detections
 from yolocl.util.resources import usable_cores
 
 Found = TypeVar("Found")
 DetectEvent = tuple[Picture, Detections] | End
+Read = Callable[[], Picture | End] | Ready
 
 _BYTES_FOR_EACH_CORE = 32 << 20  # of pictures that wait between two stages
 _STALL_SECONDS = 0.5  # for which a job that is stopped waits for a silent server
@@ -37,14 +38,18 @@ _GATHERING_SECONDS = 0.05  # after which a batch goes as it is, so that a slow s
 
 
 def detect_sources(
-    sources: Iterable[Source], detector: Detector, selection: FrameSelection = EVERY_FRAME
+    sources: Iterable[Source], detector: Detector, selection: FrameSelection = EVERY_FRAME, *, pixels: bool = True
 ) -> Generator[DetectEvent, None, None]:
-    """Each picture with its detections, which carry it as their `image`. Close it if it is not read to its end."""
+    """Each picture with its detections, which carry it as their `image`. Close it if it is not read to its end.
+
+    Without `pixels`, a video's frames need not be converted on the host, and may come without them.
+    """
 
     def detect(pictures: Sequence[Picture]) -> list[Detections]:
         return list(map(_located, detector.detect([picture.for_model for picture in pictures]), pictures))
 
-    return _run(sources, selection, detector.runner, detect, detector.batches_in_flight)
+    reads = _reads(sources, selection, detector.runner.image_channels(), as_yuv=not pixels and detector.takes_yuv)
+    return _run(reads, detector.runner.batch, detect, detector.batches_in_flight)
 
 
 def classify_sources(
@@ -53,26 +58,26 @@ def classify_sources(
     def classify(pictures: Sequence[Picture]) -> list[list[Classification]]:
         return classifier.classify([picture.for_model for picture in pictures])
 
-    return _run(sources, EVERY_FRAME, classifier.runner, classify, 2)
+    reads = _reads(sources, EVERY_FRAME, classifier.runner.image_channels(), as_yuv=False)
+    return _run(reads, classifier.runner.batch, classify, 2)
 
 
-def pictures_ahead(pixels: Pixels) -> int:
+def pictures_ahead(picture: Picture) -> int:
     """How many pictures like this one a stage may hold. More than keep the cores busy only fall out of the caches."""
     cores = usable_cores()
-    return max(2, min(max(8, 2 * cores), cores * _BYTES_FOR_EACH_CORE // pixels.nbytes))
+    return max(2, min(max(8, 2 * cores), cores * _BYTES_FOR_EACH_CORE // picture.nbytes))
 
 
 def _run(
-    sources: Iterable[Source],
-    selection: FrameSelection,
-    runner: Runner,
+    reads: Iterator[Read],
+    batch_size: int,
     model: Callable[[Sequence[Picture]], list[Found]],
     in_flight: int,
 ) -> Generator[tuple[Picture, Found] | End, None, None]:
-    reads, cores = _reads(sources, selection, runner.image_channels()), usable_cores()
+    cores = usable_cores()
     decoders = cores - cores // 8  # the later stages need cores too
     decoded = OrderedMap(lambda read: read(), reads, decoders, ahead=cores)
-    results = OrderedMap(partial(_run_batch, model), _batches(decoded, runner.batch), in_flight, ahead=in_flight + 1)
+    results = OrderedMap(partial(_run_batch, model), _batches(decoded, batch_size), in_flight, ahead=in_flight + 1)
     try:
         for batch in results:
             yield from batch
@@ -81,9 +86,7 @@ def _run(
         results.close()
 
 
-def _reads(
-    sources: Iterable[Source], selection: FrameSelection, channels: int
-) -> Iterator[Callable[[], Picture | End]]:
+def _reads(sources: Iterable[Source], selection: FrameSelection, channels: int, *, as_yuv: bool) -> Iterator[Read]:
     """For each event, the part of reading it that any thread can do."""
     for source in sources:
         if not source.is_video:
@@ -91,8 +94,12 @@ def _reads(
             continue
         try:
             with closing(VideoReader(source.location, source.label)) as video:
+                planes = PlaneReader()
                 for frame in video.frames(selection):
-                    yield partial(_convert_frame, source, frame)
+                    if as_yuv and (yuv := planes.read(frame)):
+                        yield Ready(Picture(source, NO_PIXELS, yuv, frame.position))
+                    else:
+                        yield partial(_convert_frame, source, frame)
         except InputError as error:
             yield partial(End, source, error)
         else:
@@ -119,8 +126,8 @@ def _batches(events: OrderedMap[Picture | End], size: int) -> Iterator[list[Pict
         deadline = time.monotonic() + _GATHERING_SECONDS
         while True:
             if isinstance(last := batch[-1], Picture):
-                count, held = count + 1, held + last.pixels.nbytes
-                events.ahead = pictures_ahead(last.pixels)
+                count, held = count + 1, held + last.nbytes
+                events.ahead = pictures_ahead(last)
             if count in (0, size) or held >= BATCH_BYTES or not events.ready_by(deadline):
                 break
             if (event := next(events, None)) is None:  # it was closed just now
@@ -149,4 +156,5 @@ def _run_batch(
 
 def _located(found: Detections, picture: Picture) -> Detections:
     number, seconds = (picture.position.number, picture.position.time) if picture.position else (0, None)
-    return replace(found, source=picture.source.label, frame=number, time=seconds, image=picture.pixels)
+    image = None if picture.pixels is NO_PIXELS else picture.pixels
+    return replace(found, source=picture.source.label, frame=number, time=seconds, image=image)

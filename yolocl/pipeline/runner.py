@@ -37,6 +37,12 @@ class Runner:
         self.size: Size = self.network.input_shape.width, self.network.input_shape.height
         self.device_name = self.backend.device.name if self.backend.device else self.backend.name
 
+    @property
+    def takes_yuv(self) -> bool:
+        """Whether a video's frames can be uploaded in planes."""
+        converts = isinstance(self.backend, KernelBackend) and self.backend.converts_yuv
+        return converts and not self.opencv_resize and self.network.input_shape.channels == 3
+
     def image_channels(self) -> int:
         """1, 3 or 4. A network that takes anything else cannot be given images."""
         channels = self.network.input_shape.channels

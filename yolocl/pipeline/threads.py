@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from yolocl.errors import YoloclError
 from yolocl.util.resources import Worker
@@ -21,6 +21,12 @@ Mapped = TypeVar("Mapped")
 
 _POLL_SECONDS = 0.002
 _STALL_SECONDS = 1.0  # for which `close` waits for a source that is silent
+
+
+class Ready(NamedTuple):
+    """An item that is its own outcome, so that no worker is woken for it."""
+
+    outcome: Any
 
 
 class _Task:
@@ -40,7 +46,7 @@ class OrderedMap(Generic[Mapped]):
     `ahead` is the most items that are started and not yet read, and the reader may change it.
     """
 
-    def __init__(self, work: Callable[[Item], Mapped], items: Iterable[Item], threads: int, ahead: int) -> None:
+    def __init__(self, work: Callable[[Item], Mapped], items: Iterable[Item | Ready], threads: int, ahead: int) -> None:
         self.ahead, self._process = ahead, os.getpid()
         self._waiting: SimpleQueue[_Task | None] = SimpleQueue()  # for a worker. None ends each queue
         self._in_order: SimpleQueue[_Task | None] = SimpleQueue()
@@ -107,10 +113,15 @@ class OrderedMap(Generic[Mapped]):
                 self._permits.put(None)
             self._permitted = self.ahead
 
-    def _feed(self, work: Callable[[Item], Mapped], items: Iterator[Item], threads: int) -> None:
+    def _feed(self, work: Callable[[Item], Mapped], items: Iterator[Item | Ready], threads: int) -> None:
         try:
             while self._permits.get() is None and not self._closed:
                 task = _Task(next(items))
+                if isinstance(task.value, Ready):
+                    task.value = task.value.outcome
+                    task.unfinished.release()
+                    self._in_order.put(task)
+                    continue
                 self._waiting.put(task)
                 self._in_order.put(task)
                 if len(self._workers) < threads:

@@ -31,13 +31,11 @@ def widened(detector: Detector, wanted: Sequence[BoxSettings], *, track: bool) -
 
 
 def watch_sources(
-    sources: Iterable[Source], detector: Detector, selection: FrameSelection, rules: SceneRules
+    sources: Iterable[Source], detector: Detector, selection: FrameSelection, rules: SceneRules, *, pixels: bool = True
 ) -> Generator[DetectEvent, None, None]:
     """As `detect_sources`, and each picture has its `scene`."""
-    scene = None
-    with closing(
-        detect_sources(sources, widened(detector, [detector.settings], track=rules.track), selection)
-    ) as events:
+    scene, wide = None, widened(detector, [detector.settings], track=rules.track)
+    with closing(detect_sources(sources, wide, selection, pixels=pixels)) as events:
         for event in events:
             if isinstance(event, End) or not any(rules):
                 scene = None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from yolocl.api.model import Model
 from yolocl.engine.interface import PlacedFrame, StepTime
 from yolocl.graph.network import Network
@@ -22,7 +24,7 @@ def network_call(runner: Runner, frame: Pixels) -> Callable[[], object]:
 
 def end_to_end_call(runner: Runner, frame: Pixels) -> Callable[[], object]:
     """Runs one batch from frames in ordinary memory to results: boxes after NMS, or the output of a headless net."""
-    frames = [PlacedFrame(pixels.copy(), placement) for pixels, placement in frames_for(runner, frame)]
+    frames = [PlacedFrame(np.array(pixels), placement) for pixels, placement in frames_for(runner, frame)]
     if not runner.network.heads:
         return lambda: runner.engine().forward(frames)
     model, images = Model(runner), [pixels for pixels, _ in frames]

@@ -20,6 +20,7 @@ from tests.support.tensor_cores import (
     force_tile,
     half_backend,
 )
+from tests.support.videos import yuv_noise
 from yolocl.backends.nvidia.backend import HopperBackend
 
 SEEDS = range(*map(int, os.environ.get("YOLOCL_TEST_SEEDS", "0:12").split(":")))
@@ -74,7 +75,7 @@ def test_random_graph(name, seed, tmp_path):
 @pytest.mark.parametrize("stem", [conv(16) + POOL, conv(40, 3, "mish") + POOL, conv(32, more="stride=2")])
 def test_frames_are_resized_inside_the_first_convolution(stem, channels, tmp_path):
     network, weights, _ = case_of(tmp_path, stem + yolo(2), width=68, height=36, channels=channels)
-    pictures = [picture(0, 1, 1), picture(1, 640, 200), picture(2, 30, 110)]
+    pictures = [picture(0, 1, 1), picture(1, 640, 200), picture(2, 30, 110), yuv_noise(91, 50)]
     with model_of(network, weights, half_backend("nvidia"), batch=2) as model:
         found = model.detect_batch(pictures, 0.001, 0, letterbox=True)
     wanted = model_of(network, weights, None).detect_batch(pictures, 0.001, 0, letterbox=True)

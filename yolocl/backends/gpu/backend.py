@@ -40,6 +40,7 @@ from yolocl.runtime.tuning_format import KernelConfig, TuningKey
 class GpuBackend(KernelBackend):
     name = "gpu"
     precisions: ClassVar[tuple[Precision, ...]] = (FP32, FP16)
+    converts_yuv = True
     gemm_speedup: ClassVar[float] = 1  # of its dense convolutions, over the portable kernels
 
     def __init__(self, context: Context, precision: Precision) -> None:

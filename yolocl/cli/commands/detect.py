@@ -99,7 +99,9 @@ def run(arguments: argparse.Namespace) -> int:
         outputs = stack.enter_context(closing(JobOutputs(logs, record, folder, saving, selection, sink)))
         text = not arguments.quiet and "-" not in (arguments.json, arguments.csv, arguments.events)
         report = stack.enter_context(closing(DetectReport(arguments.out, len(sources), text=text)))
-        found = watch_sources(sources, detector, selection, rules)
+        found = watch_sources(
+            sources, detector, selection, rules, pixels=saving.copies or saving.crops or bool(dataset)
+        )
         if dataset:
             found = stack.enter_context(dataset.adding(found))
         events = stack.enter_context(closing(save_pictures(found, folder, saving)))
