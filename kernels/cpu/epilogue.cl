@@ -9,51 +9,11 @@ typedef struct {
     Activation activation;
 } Epilogue;
 
-typedef struct {
-    int image, top, left, height, width;  // all even if the result is pooled
-    int first, vectors;                   // of filters
-    global float *values;
-    long pitch, line_pitch;
-} OutputPatch;
+typedef float element;
+typedef vec elements;
+#define element_at(memory, t, image, y, x) ((memory)->arena + pixel_at(t, image, y, x))
 
-// The patch's place in a tensor of the result's size.
-INLINE OutputPatch patch_in(const Memory *memory, Tensor t, OutputPatch p) {
-    p.values = memory->arena + pixel_at(t, p.image, p.top, p.left) + p.first * VEC;
-    p.pitch = t.pitch;
-    p.line_pitch = t.width * t.pitch;
-    return p;
-}
-
-INLINE OutputPatch patch_in_scratch(global float *scratch, OutputPatch p) {
-    p.values = scratch;
-    p.pitch = p.vectors * VEC;
-    p.line_pitch = p.width * p.pitch;
-    return p;
-}
-
-INLINE global float *patch_at(OutputPatch p, int y, int x) { return p.values + y * p.line_pitch + x * p.pitch; }
-
-INLINE void write_pooled(const Memory *memory, Tensor pooled, OutputPatch p) {
-    ROLLED(y, p.height / 2) {
-        global float *to = memory->arena + pixel_at(pooled, p.image, p.top / 2 + y, p.left / 2) + p.first * VEC;
-        ROLLED(x, p.width / 2) {
-            global const float *above = patch_at(p, 2 * y, 2 * x);
-            global const float *below = above + p.line_pitch;
-            EACH_VECTOR(c, p.vectors) {
-                vec left = vmax(load(above + c), load(below + c));
-                store(to + c, vmax(left, vmax(load(above + p.pitch + c), load(below + p.pitch + c))));
-            }
-            to += pooled.pitch;
-        }
-    }
-}
-
-INLINE void write_upsampled(const Memory *memory, Tensor upsampled, OutputPatch p) {
-    ROLLED(y, 2 * p.height) ROLLED(x, 2 * p.width) {
-        global float *to = memory->arena + pixel_at(upsampled, p.image, 2 * p.top + y, 2 * p.left + x) + p.first * VEC;
-        EACH_VECTOR(c, p.vectors) store(to + c, load(patch_at(p, y / 2, x / 2) + c));
-    }
-}
+#include "cpu/patch.cl"
 
 NOINLINE void run_epilogue(const Memory *memory, global const Epilogue *epilogue, const OutputPatch *patch) {
     OutputPatch p = *patch;

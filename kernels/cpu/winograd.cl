@@ -3,21 +3,9 @@
 INLINE void transform_input_tile(const int variant, const Memory *memory, global const WinogradArgs *w, int image,
                                  uint tile, int slot, global float *scratch) {
     const int side = positions_of(variant);
-    const int step = outputs_of(variant) * w->stride;
     global const int *places = (global const int *)memory->data + w->input_places + slot * side * side;
-    Tensor in = w->source;
-    int top = w->in_top + tile / w->across * step;
-    int left = w->in_left + tile % w->across * step;
     global const float *from[MAX_POSITIONS][MAX_POSITIONS];
-    global const float *zeros = memory->data + w->zeros;
-    ROLLED(y, side) {
-        global const float *line = memory->arena + pixel_at(in, image, top + y, 0);
-        if (contains(in, top + y, left) && left + side <= in.width) {
-            ALONG(x, side) from[y][x] = line + (long)(left + x) * in.pitch;
-        } else {
-            ROLLED(x, side) from[y][x] = contains(in, top + y, left + x) ? line + (left + x) * in.pitch : zeros;
-        }
-    }
+    locate_inputs(variant, memory, w, image, tile, from);
     int vectors = (w->depth + VEC - 1) / VEC;
     EACH_VECTOR(c, vectors) {
         vec halfway[MAX_POSITIONS][MAX_POSITIONS], v[MAX_POSITIONS];

@@ -44,6 +44,25 @@ INLINE void gemm_plane(const Memory *memory, global const WinogradArgs *w, int i
 NOINLINE void write_tile(const Memory *memory, global const WinogradArgs *w, int image, uint tile, int slot,
                          global const float *scratch, int first, int vectors);
 
+// The pixels under a tile. Those outside the input are zeros.
+INLINE void locate_inputs(const int variant, const Memory *memory, global const WinogradArgs *w, int image, uint tile,
+                          global const element *from[MAX_POSITIONS][MAX_POSITIONS]) {
+    const int side = positions_of(variant);
+    Tensor in = w->source;
+    int step = outputs_of(variant) * w->stride;
+    int top = w->in_top + tile / w->across * step;
+    int left = w->in_left + tile % w->across * step;
+    global const element *zeros = (global const element *)(memory->data + w->zeros);
+    ROLLED(y, side) {
+        global const element *line = element_at(memory, in, image, top + y, 0);
+        if (contains(in, top + y, left) && left + side <= in.width) {
+            ALONG(x, side) from[y][x] = line + (long)(left + x) * in.pitch;
+        } else {
+            ROLLED(x, side) from[y][x] = contains(in, top + y, left + x) ? line + (left + x) * in.pitch : zeros;
+        }
+    }
+}
+
 // A tile, and the part of it that does not overhang the result. Oclgrind cannot run a function that returns them.
 INLINE void locate_tile(global const WinogradArgs *w, int image, uint tile, int first, int vectors, OutputPatch *whole,
                         OutputPatch *inside) {

@@ -24,30 +24,17 @@ typedef struct {
     int table;
 } Epilogue;
 
-typedef struct {
-    int image, top, left, height, width;  // all even if the result is pooled
-    int first, vectors;                   // of filters
-    global char *values;
-    long pitch, line_pitch;
-} OutputPatch;
+typedef char element;
+typedef bvec elements;
+#define element_at bytes_at
 
-INLINE OutputPatch patch_in(const Memory *memory, Tensor t, OutputPatch p) {
-    p.values = bytes_at(memory, t, p.image, p.top, p.left) + p.first * VEC;
-    p.pitch = t.pitch;
-    p.line_pitch = t.width * p.pitch;
-    return p;
-}
+#include "cpu/patch.cl"
 
 // In the output if there is one, and otherwise in `scratch`.
 INLINE OutputPatch placed(const Memory *memory, global const Epilogue *epilogue, OutputPatch p, global float *scratch) {
     if (epilogue->output.span) return patch_in(memory, epilogue->output, p);
-    p.values = (global char *)scratch;
-    p.pitch = p.vectors * VEC;
-    p.line_pitch = p.width * p.pitch;
-    return p;
+    return patch_in_scratch(scratch, p);
 }
-
-INLINE global char *patch_at(OutputPatch p, long y, long x) { return p.values + y * p.line_pitch + x * p.pitch; }
 
 NOINLINE ivec rescale_wide(ivec total, global const VectorGains *g) {
 #define to_lvec JOIN(convert_long, VEC)
@@ -149,30 +136,6 @@ INLINE void add_residual(const Memory *memory, global const Epilogue *epilogue, 
         }
     } else {
         IN_FOURS(p.vectors, add_vectors(count, n, gains, p, other));
-    }
-}
-
-INLINE bvec larger(bvec a, bvec b) { return a > b ? a : b; }
-
-INLINE void write_pooled(const Memory *memory, Tensor pooled, OutputPatch p) {
-    ROLLED(y, p.height / 2) {
-        global char *to = bytes_at(memory, pooled, p.image, p.top / 2 + y, p.left / 2) + p.first * VEC;
-        ROLLED(x, p.width / 2) {
-            global const char *above = patch_at(p, 2 * y, 2 * x);
-            global const char *below = above + p.line_pitch;
-            EACH_VECTOR(c, p.vectors) {
-                bvec left = larger(BYTES(above + c), BYTES(below + c));
-                BYTES(to + c) = larger(left, larger(BYTES(above + p.pitch + c), BYTES(below + p.pitch + c)));
-            }
-            to += pooled.pitch;
-        }
-    }
-}
-
-INLINE void write_upsampled(const Memory *memory, Tensor upsampled, OutputPatch p) {
-    ROLLED(y, 2 * p.height) ROLLED(x, 2 * p.width) {
-        global char *to = bytes_at(memory, upsampled, p.image, 2 * p.top + y, 2 * p.left + x) + p.first * VEC;
-        EACH_VECTOR(c, p.vectors) BYTES(to + c) = BYTES(patch_at(p, y / 2, x / 2) + c);
     }
 }
 

@@ -75,21 +75,9 @@ INLINE void output_line(const int variant, uvec *v) {
 INLINE void transform_input_tile(const int variant, const Memory *memory, global const WinogradArgs *w, int image,
                                  uint tile, int slot, global float *scratch) {
     const int side = positions_of(variant);
-    const int step = outputs_of(variant) * w->stride;
     global const int *places = ints_at(memory, w->input_places + slot * side * side);
-    Tensor in = w->source;
-    int top = w->in_top + tile / w->across * step;
-    int left = w->in_left + tile % w->across * step;
     global const char *from[MAX_POSITIONS][MAX_POSITIONS];
-    global const char *zeros = (global const char *)(memory->data + w->zeros);
-    ROLLED(y, side) {
-        global const char *first = bytes_at(memory, in, image, top + y, left);
-        if (contains(in, top + y, left) && left + side <= in.width) {
-            ALONG(x, side) from[y][x] = first + (long)x * in.pitch;
-        } else {
-            ROLLED(x, side) from[y][x] = contains(in, top + y, left + x) ? first + x * in.pitch : zeros;
-        }
-    }
+    locate_inputs(variant, memory, w, image, tile, from);
     _Pragma("unroll 1") for (long c = 0; c < 2 * w->depth; c += sizeof(tvec) / 2, scratch += sizeof(tvec) / 4) {
         tvec halfway[MAX_POSITIONS][MAX_POSITIONS], v[MAX_POSITIONS];
         ROLLED(x, side) {
