@@ -49,6 +49,10 @@ def test_cpu_schedules(simulate):
     assert simulate("cpu_schedules") == ""
 
 
+def test_gpu_int8(simulate):
+    assert simulate("gpu_int8") == ""
+
+
 def test_gpu_layer_kernels(simulate):
     assert simulate("gpu_blocks", "fp16", "separable", "inverted residuals", "excitations", "large pools") == ""
 

@@ -2,13 +2,14 @@
 
 import pyopencl as cl
 
-from tests.support import blocks
+from tests.support import blocks, int8
 from tests.support.devices import model_of
 from tests.support.models import POOL, assert_as_reference, assert_same_boxes, case_of, conv, picture, yolo
 from tests.support.random_graphs import TREE_NAME, write_random_cfg
 from tests.support.tilings import SMALL_TILE, force
 from tests.support.videos import yuv_noise
 from yolocl.backends.cpu.winograd_variants import VARIANTS
+from yolocl.backends.gpu.int8.convolution import Int8Tile
 from yolocl.backends.registry import open_backend
 from yolocl.plan.precision import PRECISIONS
 from yolocl.runtime.context import context_for
@@ -62,6 +63,13 @@ def cpu_schedules(folder):
             backend.choose = lambda stage, batch, choice=choice: choice
         network, weights, x = case_of(folder, layers, width=7, height=3, channels=5)
         assert_as_reference(model_of(network, weights, backend), network, weights, x)
+
+
+def gpu_int8(folder):
+    layers = conv(6) + POOL + conv(16, 1, "mish") + conv(16, 1) + "[shortcut] from=-2 [upsample] stride=2"
+    backend = open_backend(simulated_backend("cpu")[0].context, "gpu", PRECISIONS["int8"])
+    backend.choose = lambda stage, batch: Int8Tile(32, 32, 4)
+    int8.check(backend, *case_of(folder, layers + conv(16, more="groups=16"), batch=2, width=6, height=2))
 
 
 def other_layers(folder, name):

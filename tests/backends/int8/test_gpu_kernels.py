@@ -65,12 +65,6 @@ def test_unaligned_channels(layers, with_tile, tmp_path):
     check(with_tile(), *case_of(tmp_path, layers, 2, height=8, width=12))
 
 
-def test_programs_for_one_kind_of_epilogue_as_on_a_gpu(with_tile, tmp_path):
-    backend, layers = with_tile(), conv(6) + POOL + conv(6, 1, "mish") + "[shortcut] from=-2" + UPSAMPLE
-    backend.specialised = True
-    check(backend, *case_of(tmp_path, layers, 3, height=6, width=10))
-
-
 def test_the_first_version_and_tables_by_channel(with_tile, tmp_path):
     network, weights, x = case_of(tmp_path, conv(70, 1, "mish"))
     ranges = {"input": np.ones(3, np.float32), "0": np.linspace(1, 2, 70, dtype=np.float32)}
