@@ -47,11 +47,10 @@ INLINE int4 dot_with_four(int4 sum, int x, int4 w) {
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void conv(global char *arena, global const int4 *restrict weights, global const int2 *restrict taps,
           global const FourGains *restrict gains, global const char *restrict tables, Tensor in, Window window,
-          Epilogue e, int channels, int filters, int words, int images) {  // channels and filters are a group's
+          Epilogue e, int channels, int filters, int steps, int images) {  // channels and filters are a group's
     local int4 pixel_words[2][DEPTH][PIXEL_PITCH / 4], weight_words[2][WEIGHT_VECTORS];
     uint item = get_local_id(0);
     uint group = get_group_id(1);
-    int steps = (words + DEPTH - 1) / DEPTH;
     uint filter_tiles = (filters + TILE_FILTERS - 1) / TILE_FILTERS;
     uint filter_tile = (uint)get_group_id(0) % filter_tiles;
     uint first_pixel = (uint)get_group_id(0) / filter_tiles * TILE_PIXELS;
@@ -87,12 +86,11 @@ void conv(global char *arena, global const int4 *restrict weights, global const 
             to[3 * PIXEL_PITCH] = next_pixels[i].w;
         }
         UNROLLED(i, WEIGHT_LOADS) if (LOADS_WEIGHT(i)) weight_words[side][i * ITEMS + item] = next_weights[i];
-        // An image's 3x3 window is only nine words, so there the tests that spare needless work are worth their cost.
-        if (ALIGNED || step + 1 < steps) {
+        if (ALIGNED || step + 1 < steps) {  // unaligned fetches are slow, and an image has only two steps
             FETCH(min(step + 1, steps - 1));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        DEPTH_LOOP(k, DEPTH) if (ALIGNED || step * DEPTH + k < words) UNROLLED(n, FOURS) UNROLLED(h, 2) {
+        DEPTH_LOOP(k, DEPTH) UNROLLED(n, FOURS) UNROLLED(h, 2) {
             int4 w = weight_words[side][k * (TILE_FILTERS / 4) + n * ITEMS_ACROSS + across];
             int4 x = pixel_words[side][k][h * ITEMS_DOWN + down];
             int lanes[4] = {x.x, x.y, x.z, x.w};

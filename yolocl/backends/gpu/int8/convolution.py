@@ -106,7 +106,7 @@ def bind_conv(conv: Int8Conv, tile: Int8Tile, dot: Dot, workspace: Workspace, sp
     rewrites = _FEWER_REGISTERS if context.device.compute_capability and tile.items == 256 else ()
     tensors = workspace.tensor(source), WINDOW.pack(window_fields(conv.window)), epilogue.struct
     buffers = context.upload(_packed(conv, integers, tile, len(taps))), context.upload(taps), *epilogue[:2]
-    sizes = conv.depth, filters, conv.window.taps * -(-conv.depth // 4)
+    sizes = conv.depth, filters, len(taps) // _DEPTH
     kernel = Kernel(
         context.program(_SOURCE, macros, dot.options, rewrites), "conv", workspace.arena, *buffers, *tensors, *sizes
     )
