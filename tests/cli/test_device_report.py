@@ -86,3 +86,9 @@ def test_a_driver_that_ends_the_listing_is_reported(yolocl, in_children):
     status, out, _ = yolocl("devices --report")
     assert status == 1
     assert "Listing the devices failed with status 9: bad driver" in out
+
+
+def test_a_listing_that_ends_after_the_first_device_is_reported(yolocl, in_children):
+    in_children("""import os; os.write(1, b'{"index": 0, "kind": "fpga"}\\n'); os._exit(9)""", devices=None)
+    listing, device = yolocl("devices --report --json -").records
+    assert (listing["problem"], device["index"]) == ("Listing the devices failed with status 9", 0)

@@ -56,7 +56,7 @@ def _report(arguments: argparse.Namespace) -> int:
         system, any_works = device_report.describe_system(), False
         results.text("```", *_lines(system))
         devices, fault = device_report.describe_devices()
-        if not devices:
+        if fault or not devices:
             problem = f"Listing the devices {fault}" if fault else f"No OpenCL device was found. {install_hint()}"
             results.text("", problem)
             results.record({"system": system, "works": False, "problem": problem})
