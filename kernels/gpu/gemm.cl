@@ -85,8 +85,8 @@
 #endif
 
 // `quads` is an array of 4 * QUADS sums. The other two say where in the tile number `quad` of them begins.
-// Each quad moves to the front in its turn. Unrolled, that costs nothing. Where a compiler leaves so long a loop rolled,
-// as Intel's does, an index that varied would put all sums in private memory.
+// Each quad moves to the front in its turn. Unrolled, that costs nothing. Where a compiler leaves so long a loop
+// rolled, as Intel's does, an index that varied would put all sums in private memory.
 #define FINISH_TILE(quads, quad_pixel, quad_filter) \
     UNROLLED(quad, QUADS) { \
         uint pixel = first_pixel + (quad_pixel); \
