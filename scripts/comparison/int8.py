@@ -142,8 +142,8 @@ def _cpu_line(case: _Case, folder: Path) -> str:
     default = first_working(context.device, offered)
     runners = {}
     for entry in dict.fromkeys([default, *(entry for entry in offered if entry.macro == "VNNI")]):
-        backend = Int8CpuBackend(context, first_working(context.device, [entry]))
-        runners[entry.name] = _checked(case, exact, backend, entry.name)
+        working = first_working(context.device, [entry, default])  # which warns if `entry` fails
+        runners[working.name] = _checked(case, exact, Int8CpuBackend(context, working), working.name)
     runners |= {"fp32": exact, "fp16": replace(exact, backend=_on_cpu(FP16))}
     calls: dict[str, Call] = {name: partial(Model(runner).forward, case.x) for name, runner in runners.items()}
     peers = int8_calls(folder, case.x, threads)
