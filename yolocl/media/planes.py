@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from yolocl.graph.yuv import YuvFrame, YuvLayout, YuvMatrix
-from yolocl.media.video_reader import DecodedFrame, Orientation
+from yolocl.media.video_reader import DecodedFrame, Orientation, colours_of
 
 # The shares of red and blue in the luma, by FFmpeg's number for the colour space.
 _BT_601, _SHARES = (0.299, 0.114), {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}
@@ -25,9 +25,8 @@ class PlaneReader:
     def read(self, frame: DecodedFrame) -> YuvFrame | None:
         """None unless converting the planes gives exactly `frame.pixels()`, so that boxes never depend on the way."""
         stored, planes = frame.stored, frame.stored.planes
-        colours = stored.colorspace, stored.color_range, stored.color_trc, stored.color_primaries
         pitches = [plane.line_size for plane in planes]
-        kind = stored.format.name, stored.width, stored.height, stored.interlaced_frame, *colours, *pitches
+        kind = colours_of(stored), stored.width, stored.height, stored.interlaced_frame, *pitches
         if kind not in self._layouts:
             self._layouts[kind] = _layout(stored, _matrix(stored)) if _converts_alike(frame) else None
         layout = self._layouts[kind]

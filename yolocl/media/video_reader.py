@@ -112,13 +112,15 @@ class VideoReader:
         """A damaged video gives the frames that it can, and then an InputError."""
         passed: list[int] = []
         packets = self._skipping_to(selection.start, self._packets(), passed)
-        number, chosen, time = -1, 0, -math.inf
+        number, chosen, time, checked = -1, 0, -math.inf, None
         for frame in self._decode(packets):
             if number < 0:
                 orientation = _orientation(frame)
                 video = self._properties(frame, orientation)
-                self._check_colours(DecodedFrame(VideoPosition(0, 0.0, video), frame, orientation))
                 number += sum(frame.pts is not None and stamp < frame.pts for stamp in passed)
+            if (kind := colours_of(frame)) != checked:  # they can change in the middle of a stream
+                self._check_colours(DecodedFrame(VideoPosition(0, 0.0, video), frame, orientation))
+                checked = kind
             number += 1
             stated = self._stated_time(frame) - video.first_time
             time = stated if stated > time else max(time + 1 / self.rate, 0.0)
@@ -156,9 +158,9 @@ class VideoReader:
         first_time = 0.0 if math.isnan(first_time) else first_time
         return VideoProperties(self.rate, self.total, 1 / aspect if orientation.transposed else aspect, first_time)
 
-    def _check_colours(self, first: DecodedFrame) -> None:
+    def _check_colours(self, frame: DecodedFrame) -> None:
         try:
-            first.pixels()
+            frame.pixels()
         except (OSError, pyav().FFmpegError) as error:
             raise InputError(f"{self._label}: FFmpeg cannot convert its colour space; encode it as BT.709") from error
 
@@ -215,6 +217,11 @@ class VideoReader:
             return is_cut_short(self._location)
         # A second's grace, since the last frame may be stated to last long.
         return self._format in _STATING_LENGTH and self._duration is not None and self._latest < self._duration - 1
+
+
+def colours_of(frame: Any) -> tuple[Any, ...]:
+    """The format and the tags that decide how FFmpeg converts it."""
+    return frame.format.name, frame.colorspace, frame.color_range, frame.color_trc, frame.color_primaries
 
 
 def _seconds(stamp: int, time_base: Fraction) -> float:
