@@ -30,7 +30,7 @@ INLINE vec convolve_run(global stored *arena, Tensor in, Tensor out, global cons
     int left = x * window.stride_x - window.left;
     vec sums[MAX_RUN];
     vec total = 0.0f;
-    UNROLLED(r, MAX_RUN) sums[r] = weights[window.height * window.width * vectors + vector];
+    EACH_OF_RUN(r, layer.run) sums[r] = weights[window.height * window.width * vectors + vector];
     // With the columns unrolled too, the compiler keeps all weights in registers from run to run, and spills.
     ROLLED(j, window.width) EACH_TAP(i, window.height) {
         vec w = weights[(i * window.width + j) * vectors + vector];
