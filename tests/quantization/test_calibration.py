@@ -136,5 +136,5 @@ def test_means_and_float_layers_must_fit_the_model(change, files, tmp_path):
     quantize()
     path = tmp_path / "ranges.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    with pytest.raises(InputError, match="other layers"):
+    with pytest.raises(InputError, match="other layers" if "means" in change else "has 9, and the layers go from 0"):
         yolocl.load(*files, calibration=path, **INT8)

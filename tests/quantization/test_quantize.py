@@ -60,6 +60,27 @@ def test_with_no_device_it_uses_numpy_unless_one_is_named(quantize, monkeypatch)
     assert main(["quantize", "0.png", "--weights", "model.weights", "--out", "b.json", "--device", "cpu"]) == 1
 
 
+def test_too_few_boxes_to_test_the_layers_by_is_said(quantize):
+    write_toys()
+    _, record, text = quantize(1, "--device", "reference", "--weights", "toy.weights")
+    assert not record["layers_tested"] and "too few boxes" in text
+    _, record, text = quantize(15, "--device", "reference", "--weights", "toy.weights")
+    assert record["layers_tested"] and "too few boxes" not in text
+
+
+def test_numpy_takes_over_from_int8_kernels_that_fail(quantize, monkeypatch):
+    monkeypatch.setattr("yolocl.backends.cpu.int8.selection._outcome", lambda *_: "no")
+    status, record, text = quantize(20, "--device", "cpu")
+    assert (status, record["held_out"]) == (0, 4) and "Testing int8 with NumPy" in text
+
+
+def test_an_unwritable_out_is_refused_before_the_work(quantize, monkeypatch):
+    quantize(1, "--device", "reference")
+    monkeypatch.delattr(Quantizer, "run")
+    status, _, text = quantize(1, "--device", "reference", "--out", "0.png/a.json")
+    assert status == 1 and "cannot save 0.png" in text
+
+
 def test_only_the_layer_that_loses_too_much_stays_in_float32(tmp_path):
     """Layer 1 adds an offset that dwarfs its signal, and layer 2 takes it away."""
     network, weights, x = case_of(tmp_path, conv(8) + conv(8, 1, "linear") * 2 + conv(8) + yolo(2), batch=6)

@@ -67,14 +67,16 @@ def read_calibration(path: Path, network: Network, weights: Path | None) -> Cali
             raise ValueError("float_layers must be a list of layers' numbers")
     needed = measured_maps(network)
     shapes = {map_name(index): network.shape_of(index)[:1] for index in range(-1, len(network.layers))}
-    if (
-        any(name not in ranges or ranges[name].shape != (channels,) for name, channels in needed.items())
-        or any(values.shape != shapes.get(name) for name, values in means.items())
-        or not all(0 <= index < len(network.layers) for index in float_layers)
+    if any(name not in ranges or ranges[name].shape != (channels,) for name, channels in needed.items()) or any(
+        values.shape != shapes.get(name) for name, values in means.items()
     ):
         raise InputError(f"{path} was made for {model}, which has other layers than this model. {REMEDY}")
     if weights and digest != _digest(weights):
         raise InputError(f"{path} was made for other weights than {weights}. {REMEDY}")
+    if unknown := [index for index in float_layers if not 0 <= index < len(network.layers)]:
+        raise InputError(
+            f"{path}: float_layers has {unknown[0]}, and the layers go from 0 to {len(network.layers) - 1}"
+        )
     return Calibration({name: ranges[name] for name in needed}, version, means, frozenset(float_layers))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yolocl.engine.interface import Backend
+from yolocl.backends.reference import ReferenceBackend
+from yolocl.engine.interface import Backend, Engine
+from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.graph.cost import flops
 from yolocl.graph.layers import Convolution
 from yolocl.graph.network import Floats, Network, Weights
+from yolocl.plan.precision import INT8
 from yolocl.quantization.roles import layers_behind, role_of
 from yolocl.quantization.scales import Calibration, Quantization
 from yolocl.quantization.statistics import Statistics
@@ -34,6 +38,7 @@ class Calibrated(NamedTuple):
     images: int  # that the ranges were measured on
     held_out: int
     agreement: Agreement | None  # on the images that were held out
+    layers_tested: bool = False  # whether there were enough boxes to choose the float32 layers by
 
 
 class Quantizer:
@@ -50,12 +55,13 @@ class Quantizer:
         if not self._network.heads or (all_int8 and not held_out):
             return Calibrated(calibration, statistics.images, 0, None)
         exact = self._candidates(None, tried + held_out)
-        if not all_int8:
+        testable = not all_int8 and sum(map(likely_count, exact[: len(tried)])) >= _FEWEST_BOXES
+        if testable:
             calibration = self._with_float_layers(calibration, tried, exact[: len(tried)])
         found = None
         if held_out:
             found = agreement(self._network, exact[len(tried) :], self._candidates(calibration, held_out))
-        return Calibrated(calibration, statistics.images, len(held_out), found)
+        return Calibrated(calibration, statistics.images, len(held_out), found, testable)
 
     def _measure(self, images: Iterable[Floats], count: int) -> tuple[Statistics, list[Image], list[Image]]:
         """Also gives some of the measured images, and those held out. Both are spread evenly over all."""
@@ -83,8 +89,6 @@ class Quantizer:
 
     def _with_float_layers(self, calibration: Calibration, images: list[Image], exact: Candidates) -> Calibration:
         """Runs of layers go back to float32 until the drift is small, first those that do most harm for their work."""
-        if sum(map(likely_count, exact)) < _FEWEST_BOXES:
-            return calibration
 
         def drift_with(float_layers: frozenset[int], among: Sequence[int]) -> float:
             trial = replace(calibration, float_layers=float_layers)
@@ -111,17 +115,28 @@ class Quantizer:
 
     def _candidates(self, calibration: Calibration | None, images: Sequence[Image]) -> list[NDArray[Any]]:
         """In int8, or without a calibration in float32."""
-        network, weights = self._network, self._weights
-        quantization = Quantization(network, weights, calibration) if calibration else None
-        engine = (self._rounded if calibration else self._exact).engine(
-            network, weights, network.outputs, 1, quantization
-        )
+        network = self._network
+        if calibration:
+            engine = self._int8_engine(Quantization(network, self._weights, calibration))
+        else:
+            engine = self._exact.engine(network, self._weights, network.outputs, 1, None)
         found = []
         with progress_bar(total=len(images), desc="Detecting", unit="image", delay=2) as bar:
             for image in images:
                 found.append(engine.submit(image.astype(np.float32), FAINT)())
                 bar.update()
         return found
+
+    def _int8_engine(self, quantization: Quantization) -> Engine:
+        """A device's self-tests run only now. If they fail, NumPy gives the same bits."""
+        arguments = self._network, self._weights, self._network.outputs, 1, quantization
+        try:
+            return self._rounded.engine(*arguments)
+        except DeviceError as error:
+            cause = str(error).splitlines()[0]
+            warnings.warn(f"{cause} Testing int8 with NumPy, which is slower.", YoloclWarning, stacklevel=2)
+            self._rounded = ReferenceBackend(INT8)
+            return self._rounded.engine(*arguments)
 
 
 def _runs_of_layers(network: Network) -> list[frozenset[int]]:

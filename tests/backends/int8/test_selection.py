@@ -86,6 +86,13 @@ def test_an_illegal_instruction_only_ends_the_self_test(context, tmp_path, monke
         selection.first_working(context.device, entries[:1])
 
 
+def test_amx_is_passed_over_if_this_process_may_not_use_it(context, monkeypatch):
+    monkeypatch.setattr(selection, "_outcome", lambda *_: "passed")
+    monkeypatch.setattr(selection, "may_use_tiles", lambda: False)
+    with pytest.warns(YoloclWarning, match="does not let this process"):
+        assert selection.first_working(context.device, [INSTRUCTION_SETS["amx"], PLAIN]) == PLAIN
+
+
 def test_the_self_test_notices_wrong_results(context, monkeypatch):
     fastest = selection.candidates(context)[0]
     assert set(fastest.features) <= processor_features()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     if channels not in IMAGE_CHANNELS:
         raise InputError(f"{files.name} takes {channels} channels, and images have 1, 3 or 4")
     assert files.weights
+    _check_writable(arguments.out)
     exact = _float32_backend(arguments.device)
     quantizer = Quantizer(network, model.read_weights(), exact, _int8_backend(exact))
     with Results(arguments.json) as results:
@@ -64,9 +66,19 @@ def run(arguments: argparse.Namespace) -> int:
         results.record(
             {"calibration": str(arguments.out), "model": files.name, "images": made.images, "held_out": made.held_out}
             | {"boxes": boxes, "kept": kept, "float_layers": sorted(made.calibration.float_layers)}
-            | {"all_int8": arguments.all_int8, "device": exact.device.name if exact.device else exact.name}
+            | {"layers_tested": made.layers_tested, "all_int8": arguments.all_int8}
+            | {"device": exact.device.name if exact.device else exact.name}
         )
     return inputs.exit_status
+
+
+def _check_writable(out: Path) -> None:
+    """Before the work, which may take minutes."""
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise InputError(f"cannot save {out}: {error.strerror}; give another --out") from error
 
 
 def _open(device: str | None, precision: Precision) -> Backend:
@@ -108,8 +120,12 @@ def _report(made: Calibrated, network: Network, all_int8: bool) -> Iterator[str]
         work = [flops(network, layer) for layer in network.layers]
         share = sum(work[index] for index in floats) / max(sum(work), 1)
         yield f"These layers lose too much in int8, and stay in float32: {_as_runs(floats)} ({share:.0%} of the work)."
+    elif all_int8:
+        yield "--all-int8 kept no layer in float32."
+    elif made.layers_tested or not network.heads:
+        yield "No layer was kept in float32."
     else:
-        yield "--all-int8 kept no layer in float32." if all_int8 else "No layer was kept in float32."
+        yield "These images have too few boxes to test the layers by, so all are in int8, whatever they lose."
     if made.agreement:
         (boxes, kept), where = made.agreement, f"On the {_images_count(made.held_out)} that were kept back"
         if boxes:

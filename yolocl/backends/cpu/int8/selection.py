@@ -11,7 +11,13 @@ import tempfile
 import warnings
 from functools import cache
 
-from yolocl.backends.cpu.int8.instructions import INSTRUCTION_SETS, SOURCE, InstructionSet, processor_features
+from yolocl.backends.cpu.int8.instructions import (
+    INSTRUCTION_SETS,
+    SOURCE,
+    InstructionSet,
+    may_use_tiles,
+    processor_features,
+)
 from yolocl.backends.cpu.machine import Machine
 from yolocl.errors import DeviceError, InputError, YoloclWarning
 from yolocl.runtime.binaries import cache_path, load_binary, store_binary
@@ -46,6 +52,8 @@ def first_working(device: Device, entries: list[InstructionSet]) -> InstructionS
     faults: list[str] = []
     for entry in entries:
         outcome = _outcome(device, entry)
+        if outcome == _PASSED and entry.macro == "AMX" and not may_use_tiles():  # each process must ask
+            outcome = "the system does not let this process use them"
         if outcome == _PASSED:
             if faults:
                 warnings.warn(f"{'; '.join(faults)}. Using {entry.name}, which is slower.", YoloclWarning, stacklevel=2)
