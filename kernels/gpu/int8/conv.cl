@@ -121,7 +121,10 @@ void conv(global char *arena, global const int4 *restrict weights, global const 
                 largest = max(largest, value);
                 UNROLLED(i, 3) four[i] = four[i + 1];
                 pixel += m == 1 && HAS_POOLED ? e.width - 1 : 1;
-                if (!HAS_POOLED && pixel == e.height * e.width) pixel = 0, image++;
+                if (!HAS_POOLED && pixel == e.height * e.width) {
+                    pixel = 0;
+                    image++;
+                }
             }
         }
         if (HAS_POOLED) STORE_FOUR(arena, e.pooled, p.image, p.y / 2, p.x / 2, filter, largest);

@@ -61,7 +61,8 @@ INLINE int4 saturated(float4 rounded) { return as_int4(clamp(rounded, ROUNDER - 
 // The negative gain is no larger than the other, so the larger product is the right one.
 INLINE int4 rescale(int4 total, int4 gain, int4 negative_gain, int4 shift) {
 #if WIDE
-    long4 product = convert_long4(total) * convert_long4(total < 0 ? negative_gain : gain), by = convert_long4(shift);
+    long4 product = convert_long4(total) * convert_long4(total < 0 ? negative_gain : gain);
+    long4 by = convert_long4(shift);
     return convert_int4(clamp((product + ((long4)1 << by >> 1)) >> by, -127L, 127L));
 #else
     float4 x = convert_float4(total);
