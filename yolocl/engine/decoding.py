@@ -36,7 +36,7 @@ def bind_decoder(kernels: CommonKernels, network: Network, inputs: Mapping[int, 
     boxes = 0
     for head in network.heads:
         tensor = inputs[head.inputs[0]]
-        row: dict[str, Any] = dict.fromkeys(_HEAD.names, 0) | _settings(head)
+        row: dict[str, Any] = {**_HEAD.zeros, **_settings(head)}
         row |= {"source": kernels.workspace.tensor_fields(tensor), "first_box": boxes, "classes": head.classes}
         if isinstance(head, Yolo | Region):
             _, height, width = network.input_shape if isinstance(head, Yolo) else tensor.shape

@@ -116,7 +116,7 @@ def _table_for(frames: tuple[tuple[YuvLayout | tuple[int, ...], Placement], ...]
     starts, rows = iter(Staging.offsets(sizes)[1:]), []
     for form, to in frames:
         height, width = form[:2]
-        row: dict[str, Any] = dict.fromkeys(_FRAME_LAYOUT.names, 0) | to._asdict()
+        row: dict[str, Any] = {**_FRAME_LAYOUT.zeros, **to._asdict()}
         row |= {"start": next(starts), "source_width": width, "source_height": height, "rgb": as_rgb}
         row |= {"step_x": _step(width, to.width), "step_y": _step(height, to.height)}
         if isinstance(form, YuvLayout):
