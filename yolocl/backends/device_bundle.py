@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from yolocl.backends.cpu.int8.backend import Int8CpuBackend
 from yolocl.backends.cpu.int8.instructions import INSTRUCTION_SETS, processor_features
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.gpu.rates import Rates
 from yolocl.backends.registry import open_backend
+from yolocl.engine.interface import Backend
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
 from yolocl.plan.precision import PRECISIONS
@@ -54,6 +54,8 @@ class _BundledContext(Context):
 
 def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:
     """All that the backend's context has built so far, and the tuning and the rates that chose it."""
+    from yolocl.backends.cpu.int8.backend import Int8CpuBackend
+
     context = backend.context
     fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for, "release": _release()}
     stages, choices = table_to_json(backend.tuning.known)
@@ -82,8 +84,12 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
         raise InputError(f"{bundle.path} needs {instructions.name}, which this CPU lacks. Run `yolocl compile` here.")
     with device_errors(device):
         context = _BundledContext(context_for(device, threads), bundle)
-        # The instructions passed their self-test when the bundle was made, and another would have to compile.
-        backend = Int8CpuBackend(context, instructions) if instructions else open_backend(context, name, precision)
+        if instructions:  # they passed their self-test when the bundle was made, and another would have to compile
+            from yolocl.backends.cpu.int8.backend import Int8CpuBackend
+
+            backend: Backend = Int8CpuBackend(context, instructions)
+        else:
+            backend = open_backend(context, name, precision)
     assert isinstance(backend, KernelBackend)
     backend.tuning.pin(tuning)
     if isinstance(backend, GpuBackend):

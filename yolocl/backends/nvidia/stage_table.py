@@ -144,7 +144,8 @@ def weight_matrix(conv: Conv, tiling: TensorCoreTiling) -> tuple[Halves, NDArray
     """The weights as [column, depth], in whole tiles and steps, and the biases by filter."""
     kernel, bias = padded_filters(conv, tiling.filters)
     block = PATCH_CHANNELS if tiling.patches else _block(conv)
-    kernel = np.pad(kernel, ((0, 0), (0, -kernel.shape[1] % block), (0, 0), (0, 0)))
+    if missing := -kernel.shape[1] % block:  # padding by nothing would still copy
+        kernel = np.pad(kernel, ((0, 0), (0, missing), (0, 0), (0, 0)))
     matrix = kernel.reshape(len(bias), -1, block, conv.window.taps).transpose(0, 1, 3, 2).reshape(len(bias), -1)
     return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % tiling.step_depth))), bias
 
