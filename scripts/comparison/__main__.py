@@ -17,11 +17,11 @@ from yolocl.errors import YoloclError
 
 _PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 _NETWORKS = ["yolov2-tiny-voc", "yolov2", "yolov4-tiny", "yolov4"]
-_MODELS = {"gpu": _NETWORKS, "cpu": [*_NETWORKS, "yolo-fastest-1.1"]}
+_MODELS = {"gpu": [*_NETWORKS, "yolo-fastest-1.1", "yolov3", "yolov7-tiny"], "cpu": [*_NETWORKS, "yolo-fastest-1.1"]}
 _MODELS_IN_INT8 = ["yolov2-tiny-voc", "yolov4-tiny", "yolov4"]
 _BATCHES = {"gpu": [1, 32], "cpu": [1]}
 _SIZES = {"yolo-fastest-1.1": 320, "yolov3": 608, "yolov7-tiny": 640}  # the others run at 416
-_MORE_ON_A_GPU, _THEIR_BATCHES = ["yolo-fastest-1.1", "yolov3", "yolov7-tiny"], [1, 16]
+_OTHER_GPU_BATCHES = [1, 16]  # for a model that is not among _NETWORKS
 
 
 def main() -> None:
@@ -75,9 +75,8 @@ def _measure(arguments: argparse.Namespace) -> Iterator[Row | JobRow]:
         yield from measure_jobs(arguments.pictures)
         return
     measure = measure_gpu if arguments.kind == "gpu" else measure_cpu
-    on_gpu = arguments.kind == "gpu"
-    for name in arguments.models or _MODELS[arguments.kind] + on_gpu * _MORE_ON_A_GPU:
-        usual = _THEIR_BATCHES if on_gpu and name not in _NETWORKS else _BATCHES[arguments.kind]
+    for name in arguments.models or _MODELS[arguments.kind]:
+        usual = _OTHER_GPU_BATCHES if arguments.kind == "gpu" and name not in _NETWORKS else _BATCHES[arguments.kind]
         for batch in arguments.batch or usual:
             yield measure(name, _SIZES.get(name, 416), batch, arguments.darknet)
 
