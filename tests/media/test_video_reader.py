@@ -142,7 +142,8 @@ def test_colours_that_cannot_be_converted_are_that_videos_error(tmp_path):
     good, bad, both = (tmp_path / f"{name}.h264" for name in ("good", "bad", "both"))
     encode_video(good, 2)
     encode_video(bad, 2, colorspace="bt2020c")
+    encode_video(tmp_path / "a.mp4", 2, colorspace="bt2020c")
     both.write_bytes(good.read_bytes() + bad.read_bytes())
-    for path in (bad, both):
+    for path in (tmp_path / "a.mp4", bad, both):
         with pytest.raises(InputError, match="it: FFmpeg cannot convert its colour space"):
             read(path)
