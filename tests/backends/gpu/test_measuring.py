@@ -1,5 +1,6 @@
 """A GPU with no shipped tuning is measured once, and then chooses by its own rates."""
 
+import itertools
 import json
 import math
 from dataclasses import replace
@@ -136,6 +137,16 @@ def test_with_too_few_tiles_the_defaults_apply_until_the_next_load(card):
         assert card.backend().rates is None
     assert card.now <= 10
     assert card.backend().rates
+
+
+def test_one_late_wake_up_costs_no_tiles(card, monkeypatch):
+    enqueue, waits = card.enqueue, itertools.count(1)
+
+    def wait():
+        card.now += 0.02 * (next(waits) == 2)
+
+    monkeypatch.setattr(card, "enqueue", lambda *both: SimpleNamespace(profile=enqueue(*both).profile, wait=wait))
+    assert len(card.backend().rates.tiles) == 12
 
 
 @pytest.mark.parametrize("why", ["variable", "shipped", "bundle", "no home"])

@@ -106,10 +106,12 @@ class _Timer:
         except (GroupTooLarge, BuildError):
             return 0
         self.runs[tile] = [_cut(launch, load * self.units) for launch in launches for load in LOADS]
-        for _ in range(2):  # some drivers finish compiling at the first launch
+        waits = []
+        for _ in range(3):  # some drivers finish compiling at the first launch, and the host may wake late from any
             began = monotonic()
             self.runs[tile][len(LOADS)].enqueue(self.workspace.queue, 1).wait()
-        return (monotonic() - began) * sum(LOADS) * _ROUNDS
+            waits.append(monotonic() - began)
+        return min(waits) * sum(LOADS) * _ROUNDS
 
     def rates(self) -> Rates:
         first, gemms, last = self.winograd
