@@ -149,6 +149,19 @@ def test_one_late_wake_up_costs_no_tiles(card, monkeypatch):
     assert len(card.backend().rates.tiles) == 12
 
 
+def test_making_the_context_counts_towards_the_ten_seconds(card, monkeypatch):
+    backend, make_context = card.backend(), Context.__init__
+
+    def slowly(*arguments):
+        card.now += 2.5
+        make_context(*arguments)
+
+    monkeypatch.setattr(Context, "__init__", slowly)
+    card.compile_seconds = 0.6
+    assert backend.rates
+    assert card.now <= 10
+
+
 @pytest.mark.parametrize("why", ["variable", "shipped", "bundle", "no home"])
 def test_when_nothing_is_measured(card, layer, why, monkeypatch, tmp_path):
     if why == "variable":
@@ -220,7 +233,7 @@ def test_real_kernels_are_measured(tmp_path, monkeypatch):
     monkeypatch.setattr(timing, "_ROUNDS", 1)
     device = device_for("gpu")
     backend = GpuBackend(Context(device, device.handle), FP32)
-    backend.rates = rates = timing.measure(backend.context, FP32, [SMALL_TILE], backend.binder)
+    backend.rates = rates = timing.measure(device, FP32, [SMALL_TILE], backend.binder)
     assert min(*rates.tiles[SMALL_TILE].row, *rates.reduction, *rates.transforms, rates.winograd_gemm) > 0
     network, weights, x = case_of(tmp_path, conv(16) + conv(16))
     assert_as_reference(model_of(network, weights, backend), network, weights, x)

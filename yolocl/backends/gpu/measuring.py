@@ -62,8 +62,8 @@ def _measure_and_store(
     device, log = context.device, logging.getLogger("yolocl")
     log.info("measuring %s for up to %d s; later runs reuse the results", device.name, SECONDS)
     try:
-        with device_errors(device):  # a context of its own, so that these programs stay out of bundles
-            rates = measure(Context(device, device.handle), precision, tiles, bind)
+        with device_errors(device):
+            rates = measure(device, precision, tiles, bind)
     except BuildError:
         raise
     except DeviceError as error:

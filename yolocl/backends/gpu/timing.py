@@ -28,6 +28,7 @@ from yolocl.plan.precision import Precision
 from yolocl.plan.stages import Conv
 from yolocl.plan.target import Target
 from yolocl.runtime.context import BuildError, Context
+from yolocl.runtime.devices import Device
 from yolocl.runtime.launch import GroupTooLarge, Launch
 from yolocl.util.progress import ticking_bar
 
@@ -56,8 +57,9 @@ _FIRST = (
 )
 
 
-def measure(context: Context, precision: Precision, tiles: list[GemmTile], bind: Bind) -> Rates:
+def measure(device: Device, precision: Precision, tiles: list[GemmTile], bind: Bind) -> Rates:
     deadline = monotonic() + SECONDS - _MARGIN
+    context = Context(device, device.handle)  # of its own, so that these programs stay out of bundles
     tiles = [tile for tile in tiles if tile.items >= 64] or tiles  # smaller groups are for when nothing else runs
     tiles = sorted(tiles, key=lambda tile: _FIRST.index(tile) if tile in _FIRST else len(_FIRST))
     with ticking_bar("Measuring", len(tiles) + 1, "step") as advance:
