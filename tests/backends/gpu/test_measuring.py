@@ -162,6 +162,13 @@ def test_making_the_context_counts_towards_the_ten_seconds(card, monkeypatch):
     assert card.now <= 10
 
 
+def test_tiles_that_spill_do_not_count_as_enough(card):
+    card.compile_seconds, card.spills = 1.1, {tile for tile in TILE_SPEEDS if tile.item_pixels == 8}
+    with pytest.warns(YoloclWarning, match="only 2 of its tiles"):
+        assert card.backend().rates is None
+    assert len(card.backend().rates.tiles) == 5
+
+
 @pytest.mark.parametrize("why", ["variable", "shipped", "bundle", "no home"])
 def test_when_nothing_is_measured(card, layer, why, monkeypatch, tmp_path):
     if why == "variable":

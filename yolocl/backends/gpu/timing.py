@@ -72,7 +72,7 @@ def measure(device: Device, precision: Precision, tiles: list[GemmTile], bind: B
             seconds, tried = timer.add(tile), tried + 1
             slowest, timing = max(slowest, monotonic() - began + seconds), timing + seconds
             advance(1)
-        if tried < min(_FEWEST_TILES, len(timer.tiles)) or not timer.runs:
+        if len(timer.runs) < (_FEWEST_TILES if tried < len(timer.tiles) else 1):
             raise DeviceError(f"only {len(timer.runs)} of its tiles were ready within {SECONDS} s.")
         return timer.rates()
 
