@@ -1,10 +1,12 @@
 """A GPU with no shipped tuning is measured once, and then chooses by its own rates."""
 
+import errno
 import itertools
 import json
 import math
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pyopencl as cl
 import pytest
@@ -167,6 +169,12 @@ def test_tiles_that_spill_do_not_count_as_enough(card):
     with pytest.warns(YoloclWarning, match="only 2 of its tiles"):
         assert card.backend().rates is None
     assert len(card.backend().rates.tiles) == 5
+
+
+def test_rates_that_cannot_be_stored_are_used_with_a_warning(card, monkeypatch):
+    monkeypatch.setattr(measuring, "write_whole", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.warns(YoloclWarning, match="No space left"):
+        assert card.backend().rates
 
 
 @pytest.mark.parametrize("why", ["variable", "shipped", "bundle", "no home"])

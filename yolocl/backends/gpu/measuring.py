@@ -70,5 +70,9 @@ def _measure_and_store(
         message = f"{device.name} could not be measured, so it gets the default tiles: {error}"
         warnings.warn(f"{message}\nYOLOCL_NO_MEASURE=1 turns measuring off.", YoloclWarning, stacklevel=2)
         return None
-    write_whole(path, json.dumps(header("rates", VERSION) | rates.to_json()).encode())
+    try:
+        write_whole(path, json.dumps(header("rates", VERSION) | rates.to_json()).encode())
+    except OSError as error:
+        message = f"{path} could not be written ({error.strerror}), so the next load measures again."
+        warnings.warn(message, YoloclWarning, stacklevel=2)
     return rates
