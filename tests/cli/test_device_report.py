@@ -28,6 +28,8 @@ def in_children(yolocl, monkeypatch):
 
 
 def test_the_report_is_one_block(yolocl, in_children, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    Path("random.py").write_text("raise SystemExit('a script in the working folder is not imported')")
     monkeypatch.setenv("YOLOCL_MIRROR", "http://me:secret@127.0.0.1/")
     status, out, _ = yolocl("devices --report")
     device = device_for("cpu")

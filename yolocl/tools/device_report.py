@@ -24,6 +24,7 @@ _VARIABLES = (*_DRIVERS_VARIABLES, "YOLOCL_DEVICE", "YOLOCL_NO_MEASURE")  # not 
 _FIELDS = ("index", "name", "kind", "platform", "driver", "language", "compute_units", "largest_group")
 _SIZES = ("memory", "largest_buffer", "local_memory", "shares_host_memory")
 _LIST_DEVICES = f"from {__name__} import print_devices; print_devices()"
+_COMMAND = "from yolocl.__main__ import run; sys.exit(run())"
 
 
 class _Outcome(NamedTuple):
@@ -45,7 +46,7 @@ def describe_system() -> dict[str, str]:
 
 def describe_devices() -> tuple[list[dict[str, Any]], str | None]:
     """Each device's limits and extensions, and what went wrong in listing them."""
-    return _run("-c", _LIST_DEVICES)[:2]
+    return _run(_LIST_DEVICES)[:2]
 
 
 def print_devices() -> None:
@@ -67,7 +68,7 @@ def try_device(device: dict[str, Any]) -> tuple[bool, dict[str, str]]:
 
 def _try(index: int, precision: str) -> tuple[bool, dict[str, str]]:
     options = (*_MODEL, "--device", str(index), "--precision", precision, "--json", "-")
-    stages, fault, warnings = _run("-m", "yolocl", "verify", *options)
+    stages, fault, warnings = _run(_COMMAND, "verify", *options)
     trials = {"warnings": " ".join(warnings)} if warnings else {}
     if off := next((stage for stage in stages if not stage["ok"]), None):
         fault = f"layer {off['layer']} ({off['stage']}) is the first that is off, by {off['error']}"
@@ -77,7 +78,7 @@ def _try(index: int, precision: str) -> tuple[bool, dict[str, str]]:
         return False, trials | {"verify": f"{reached}, it {fault}"}
     worst, run = max(stage["error"] for stage in stages), stages[0]
     trials["verify"] = f"all {len(stages)} stages agree within {worst:.0e}, with the {run['backend']} backend"
-    timings, fault, _ = _run("-m", "yolocl", "bench", "--iterations", str(_ITERATIONS), *options)
+    timings, fault, _ = _run(_COMMAND, "bench", "--iterations", str(_ITERATIONS), *options)
     if fault:
         return False, trials | {"bench": f"it {fault}"}
     network, whole = (timings[0][name]["p50"] for name in ("network_ms", "end_to_end_ms"))
@@ -85,9 +86,9 @@ def _try(index: int, precision: str) -> tuple[bool, dict[str, str]]:
     return True, trials | {"bench": f"{model}: network {network:.2f} ms, end to end {whole:.2f} ms"}
 
 
-def _run(*arguments: str) -> _Outcome:
-    """Of Python with these arguments."""
-    command = [sys.executable, *arguments]
+def _run(code: str, *arguments: str) -> _Outcome:
+    """In a Python that finds the same modules as this one. Left alone, it would look in the working folder first."""
+    command = [sys.executable, "-c", f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; {code}", *arguments]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIME_LIMIT)
         output, errors, ending = done.stdout, done.stderr, _ending(done.returncode)
