@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 import time
@@ -67,6 +68,7 @@ def _measure(backend: GpuBackend) -> float:
     if (rates := backend.rates) is None:
         raise DeviceError(f"{backend.device.name} was not measured.")
     seconds = time.monotonic() - began
+    print(json.dumps(rates.to_json()))  # their file goes with the temporary home
     print(f"{backend.device.name}: {len(rates.tiles)} tiles on {rates.units} units in {seconds:.1f} s", flush=True)
     return seconds
 

@@ -10,6 +10,7 @@ from unittest.mock import Mock
 
 import pyopencl as cl
 import pytest
+from comparison import first_load
 
 from tests.support.devices import device_for, model_of
 from tests.support.fpga import FORMATS
@@ -19,7 +20,7 @@ from yolocl.backends import device_bundle
 from yolocl.backends.gpu import measuring, timing
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.gpu.int8.backend import Int8GpuBackend
-from yolocl.backends.gpu.rates import LOADS
+from yolocl.backends.gpu.rates import LOADS, Rates
 from yolocl.backends.gpu.tiling import TILE_SPEEDS, GemmShape, GemmTile, GemmTiling
 from yolocl.errors import YoloclWarning
 from yolocl.plan.planner import make_plan
@@ -233,6 +234,14 @@ def test_a_damaged_file_is_measured_again(card, damage, tmp_path):
     with pytest.warns(YoloclWarning, match=path.name):
         assert card.backend().rates.tiles.keys() == rates.tiles.keys()
     assert measuring.read_rates(path)
+
+
+def test_the_comparison_measures_in_spite_of_shipped_tuning_and_prints_the_rates(card, monkeypatch, capsys):
+    monkeypatch.setattr(Device, "family", "sm90")
+    shipped = card.backend()
+    first_load._measure(hidden := first_load._Unknown(shipped.context))
+    assert (shipped.rates, bool(shipped.tuning.known), hidden.tuning.known) == (None, True, {})
+    assert Rates.from_json(json.loads(capsys.readouterr().out.splitlines()[0])) == hidden.rates
 
 
 def test_the_first_format_is_still_read():
