@@ -30,7 +30,7 @@ def test_a_bundle_needs_no_compiler_and_no_cache(backend, tmp_path, monkeypatch)
     np.testing.assert_array_equal(model.forward(x), want[2])
 
     bundle = read_bundle(path)
-    Bundle(path, bundle.fields | {"tuning": {"a stage": [1, 2]}}, bundle.files).write()
+    Bundle(path, bundle.fields | {"tuning": {"a stage": [1, 2]}, "tuned_stages": []}, bundle.files).write()
     assert load_open(*files, bundle=path).runner.backend.tuning.known == {"a stage": (1, 2)}
     Bundle(path, bundle.fields, {}).write()
     with pytest.raises(yolocl.YoloclError, match=r"lacks a kernel.*made for model, 16x12, fp32"):
