@@ -2,14 +2,31 @@
 //
 // ACTIVATION  one of the act_ functions below. Without it: linear, leaky, relie or relu, by the slope
 
-INLINE vec act_logistic(vec x) { return 1.0f / (1.0f + exp(-x)); }
+#ifdef __NV_CL_C_VERSION
+// NVIDIA's built-ins spend two thirds of their instructions on denormal numbers and on the last two bits.
+INLINE vec quick_exp(vec x) {
+    x *= M_LOG2E_F;
+    UNROLLED(i, VEC) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(((float *)&x)[i]));
+    return x;
+}
+
+INLINE vec quick_divide(vec x, vec by) {
+    UNROLLED(i, VEC) asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(((float *)&by)[i]));
+    return x * by;
+}
+#else
+#define quick_exp exp
+#define quick_divide(x, by) ((x) / (by))
+#endif
+
+INLINE vec act_logistic(vec x) { return quick_divide((vec)1.0f, 1.0f + quick_exp(-x)); }
 INLINE vec act_swish(vec x) { return x * act_logistic(x); }
 
 // tanh(ln(1 + e)) = n / (n + 2) with n = e * (e + 2). From x = 20 on, that is 1.
 INLINE vec act_mish(vec x) {
-    vec e = exp(fmin(x, 20.0f));
+    vec e = quick_exp(fmin(x, 20.0f));
     vec n = e * (e + 2.0f);
-    return x * (n / (n + 2.0f));
+    return x * quick_divide(n, n + 2.0f);
 }
 
 INLINE vec act_loggy(vec x) { return 2.0f * act_logistic(x) - 1.0f; }

@@ -37,10 +37,12 @@ typedef JOIN(float, VEC) vec;
 
 #if HALF
 typedef ushort stored;
+INLINE float widen1(stored bits) { return vload_half(0, (const half *)&bits); }
 INLINE float load1(global const stored *p) { return vload_half(0, (global const half *)p); }
 INLINE void store1(global stored *p, float v) { vstore_half(v, 0, (global half *)p); }
 #else
 typedef float stored;
+INLINE float widen1(stored v) { return v; }
 INLINE float load1(global const stored *p) { return *p; }
 INLINE void store1(global stored *p, float v) { *p = v; }
 #endif

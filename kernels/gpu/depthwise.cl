@@ -21,6 +21,37 @@ typedef struct {
     int unused[3];
 } Layer;
 
+#define MAX_ROWS 16  // that a run's windows may span, to be held in registers
+
+INLINE int rows_under(Layer layer) {
+    return (layer.run - 1) * layer.window.stride_y + (layer.window.height - 1) * layer.window.dilation + 1;
+}
+
+// Adds up the windows of a run from (top, left), one column after another. Each column is loaded in the turn before its
+// own: NVIDIA's assembler otherwise saves registers by waiting for one pixel before it asks for the next.
+INLINE void add_columns(vec *sums, global const stored *arena, Tensor in, global const vec *weights, int vectors,
+                        Layer layer, int image, int top, int left, int vector) {
+    Window window = layer.window;
+    stored_vec pixels[MAX_ROWS];
+    vec taps[MAX_ROWS];
+#define LOAD_COLUMN(j) \
+    UNROLLED(i, MAX_ROWS) { \
+        int x = left + (j) * window.dilation; \
+        global const stored *from = arena + (pixel_at(in, image, top + i, x) + VEC * vector); \
+        if (i < rows_under(layer)) pixels[i] = contains(in, top + i, x) ? *(global const stored_vec *)from : 0; \
+        if (i < window.height) taps[i] = weights[(i * window.width + (j)) * vectors]; \
+    }
+#define ADD_COLUMN() \
+    EACH_TAP(i, window.height) EACH_OF_RUN(r, layer.run) \
+        sums[r] += taps[i] * widen(pixels[r * window.stride_y + i * window.dilation])
+    LOAD_COLUMN(0);
+    ROLLED(j, window.width - 1) {
+        ADD_COLUMN();
+        LOAD_COLUMN(j + 1);
+    }
+    ADD_COLUMN();
+}
+
 // Writes the run from (y, x), and returns its sum.
 INLINE vec convolve_run(global stored *arena, Tensor in, Tensor out, global const vec *weights, Layer layer,
                         int image, int y, int x, int vector) {
@@ -31,12 +62,15 @@ INLINE vec convolve_run(global stored *arena, Tensor in, Tensor out, global cons
     vec sums[MAX_RUN];
     vec total = 0.0f;
     EACH_OF_RUN(r, layer.run) sums[r] = weights[window.height * window.width * vectors + vector];
-    // With the columns unrolled too, the compiler keeps all weights in registers from run to run, and spills.
-    ROLLED(j, window.width) EACH_TAP(i, window.height) {
-        vec w = weights[(i * window.width + j) * vectors + vector];
-        EACH_OF_RUN(r, layer.run) {
-            int row = top + (r * window.stride_y + i * window.dilation);
-            sums[r] += w * load_padded(arena, in, image, row, left + j * window.dilation, VEC * vector);
+    if (CONSTANT_SIZES && rows_under(layer) <= MAX_ROWS) {
+        add_columns(sums, arena, in, weights + vector, vectors, layer, image, top, left, vector);
+    } else {
+        ROLLED(j, window.width) EACH_TAP(i, window.height) {
+            vec w = weights[(i * window.width + j) * vectors + vector];
+            EACH_OF_RUN(r, layer.run) {
+                int row = top + (r * window.stride_y + i * window.dilation);
+                sums[r] += w * load_padded(arena, in, image, row, left + j * window.dilation, VEC * vector);
+            }
         }
     }
     EACH_OF_RUN(r, layer.run) if (y + r < out.height) {
@@ -68,7 +102,11 @@ COMMON_KERNEL depthwise(ARENA, Tensor in, Tensor out, global const vec *restrict
     shares += (IMAGE * strips.strips * strips.parts + GROUP_ID) * layer.hidden;
     for (int h = LOCAL_ID; h < layer.hidden; h += GROUP_SIZE) {
         float share = 0.0f;
-        for (uint lane = 0; lane < strips.lanes; lane++) share += dot(totals[lane], squeeze[lane * layer.hidden + h]);
+        _Pragma("unroll 1") for (uint first = 0; first < strips.lanes; first += 8)
+            UNROLLED(i, 8) {  // without a branch, so that the loads go out together
+                uint lane = min(first + i, strips.lanes - 1);
+                share += (lane == first + i) * dot(totals[lane], squeeze[lane * layer.hidden + h]);
+            }
         shares[h] = share;
     }
 }

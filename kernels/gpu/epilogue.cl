@@ -33,6 +33,10 @@ INLINE Coord coord_of(uint pixel, int height, int width, bool pooled) {
 #define RUN_EPILOGUE(arena, e, at, filter, value) { \
         value = activate(value, e.slope); \
         if (e.residual.span) value += load(arena + pixel_at(e.residual, at.z, at.y, at.x) + (int)(filter)); \
+        WRITE_RESULT(arena, e, at, filter, value); \
+    }
+
+#define WRITE_RESULT(arena, e, at, filter, value) { \
         if (e.output.span) store(arena + pixel_at(e.output, at.z, at.y, at.x) + (int)(filter), value); \
         if (e.upsampled.span) { \
             global stored *upper = arena + pixel_at(e.upsampled, at.z, 2 * at.y, 2 * at.x) + (int)(filter); \

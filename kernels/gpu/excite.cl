@@ -26,6 +26,12 @@ COMMON_KERNEL excite(ARENA, Tensor in, Tensor out, global const vec *restrict we
     uint vectors = out.span / VEC;
     uint pixels = at.active ? out.height * out.width : 0;
 
+    stored_vec values[4] = {0};  // loaded a turn ahead, and the first while the gates are worked out
+#define LOAD_PIXELS(n) \
+    UNROLLED(i, 4) if ((n) + i * at.step < pixels) \
+        values[i] = *(global const stored_vec *)(arena + pixel_at(in, image, 0, (n) + i * at.step) + VEC * at.vector)
+    LOAD_PIXELS(at.first);
+
     uint rows = min(GROUP_SIZE / layer.hidden, 32u);
     uint count = item < rows * layer.hidden ? share_count * layer.hidden : 0;
     vec sum = 0.0f;
@@ -48,11 +54,11 @@ COMMON_KERNEL excite(ARENA, Tensor in, Tensor out, global const vec *restrict we
     sync_group();
 
     vec gate = results[at.lane];
-    for (uint n = at.first; n < pixels; n += 4 * at.step) {
-        vec values[4];  // all loads come first, since none could pass a store
-        UNROLLED(i, 4)
-            values[i] = load(arena + pixel_at(in, image, 0, min(n + i * at.step, pixels - 1)) + VEC * at.vector);
+    _Pragma("unroll 1") for (uint n = at.first; n < pixels; n += 4 * at.step) {
+        vec scaled[4];
+        UNROLLED(i, 4) scaled[i] = gate * widen(values[i]);
+        LOAD_PIXELS(n + 4 * at.step);
         UNROLLED(i, 4) if (n + i * at.step < pixels)
-            store(arena + pixel_at(out, image, 0, n + i * at.step) + VEC * at.vector, gate * values[i]);
+            store(arena + pixel_at(out, image, 0, n + i * at.step) + VEC * at.vector, scaled[i]);
     }
 }

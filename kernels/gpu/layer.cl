@@ -6,9 +6,11 @@
 // SIZES  if defined, the struct as an initialiser
 
 #ifdef SIZES
+#define CONSTANT_SIZES 1
 #define EACH_TAP UNROLLED
 #else
 #define SIZES given
+#define CONSTANT_SIZES 0
 #define EACH_TAP ROLLED
 #endif
 

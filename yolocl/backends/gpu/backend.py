@@ -107,22 +107,26 @@ class GpuBackend(KernelBackend):
         yield from self.unfused_steps(unfused, workspace)
 
     def block_step(self, workspace: Workspace, block: Block) -> Step | None:
-        launches = self.layer_kernels(workspace).fitted(partial(self.bind_block, block))
+        kernels = self.layer_kernels(workspace) if isinstance(block, Separable) else self._depthwise_kernels(workspace)
+        launches = kernels.fitted(partial(self.bind_block, block))
         return Step(stages_of(block), launches) if launches else None
 
     def unfused_steps(self, stages: list[Stage], workspace: Workspace) -> Iterator[Step]:
         """For neighbouring stages that are in no block."""
-        kernels = self.layer_kernels(workspace)
         for stage in stages:
             if isinstance(stage, Depthwise):
-                yield Step([stage], kernels.fitted(partial(bind_depthwise, stage)))
+                yield Step([stage], self._depthwise_kernels(workspace).fitted(partial(bind_depthwise, stage)))
             elif isinstance(stage, Reduce) and is_large(stage, workspace):
-                yield Step([stage], kernels.fitted(partial(bind_large_pool, stage)))
+                yield Step([stage], self.layer_kernels(workspace).fitted(partial(bind_large_pool, stage)))
             else:
                 yield from super().steps([stage], workspace)
 
     def layer_kernels(self, workspace: Workspace) -> LayerKernels:
         return LayerKernels(workspace, min(2 * self.group_size, self.device.largest_group), self.specialised)
+
+    def _depthwise_kernels(self, workspace: Workspace) -> LayerKernels:
+        """A work-item holds a whole column in registers, so few fit a compute unit."""
+        return LayerKernels(workspace, self.group_size, self.specialised, groups_per_unit=4)
 
     def bind_block(self, block: Block, kernels: LayerKernels) -> list[Call]:
         """Nothing, if its stages had better run apart."""
