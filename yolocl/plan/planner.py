@@ -11,6 +11,7 @@ from yolocl.graph.network import Network, Weights
 from yolocl.plan.fusion import fuse
 from yolocl.plan.lowering import lower
 from yolocl.plan.memory import allocate, resolve_routes
+from yolocl.plan.ordering import hoist_side_branches
 from yolocl.plan.stages import Conv, Stage, Tensor
 from yolocl.plan.target import NARROW_SPAN, Target
 
@@ -42,6 +43,8 @@ def make_plan(network: Network, weights: Weights, wanted: Sequence[int], target:
     if source.shape.channels <= NARROW_SPAN and all(_reads_narrow(stage, source, target) for stage in readers):
         source.span = min(source.span, NARROW_SPAN)
     stages = resolve_routes(stages, source, target)
+    if target.overlaps_stages:
+        stages = hoist_side_branches(stages)
     layers = {tensor: index for index, tensor in reversed(tensors.items())}
     return Plan(stages, source, outputs, layers, allocate(stages, source, kept, target))
 
