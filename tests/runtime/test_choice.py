@@ -14,7 +14,7 @@ from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.runtime import choice, context, devices
 from yolocl.runtime.devices import Device
 from yolocl.runtime.drivers import gpu_hint, install_hint
-from yolocl.runtime.workarounds.kernel_info import device_info
+from yolocl.runtime.workarounds.dispatch import device_info
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ from yolocl.plan.precision import Precision, overflow_error
 from yolocl.plan.stages import Tensor
 from yolocl.runtime.context import device_errors
 from yolocl.runtime.forks import check_process, keep_after_fork
-from yolocl.runtime.launch import Launch
+from yolocl.runtime.launch import Launch, LaunchSeries
 from yolocl.util.progress import ticking_bar
 
 Builder = TypeVar("Builder", bound=StepBuilder)
@@ -73,7 +73,10 @@ class DeviceEngine(Generic[Builder]):
             self.workspace = Workspace(backend.context, self.queue, self.plan, batch, backend.storage)
             self._kernels = backend.common(self.workspace)
             self.steps = self._build_steps()
-        self._launches = [launch for step in self.steps for launch in step.launches]
+        launches = [launch for step in self.steps for launch in step.launches]
+        self._network = LaunchSeries(launches, self.queue, self._device)
+        first_step = sum(len(step.launches) for step in self.steps[:1])
+        self._after_first_step = LaunchSeries(launches[first_step:], self.queue, self._device)
 
     def _build_steps(self) -> list[Step]:
         steps = []
@@ -107,7 +110,7 @@ class DeviceEngine(Generic[Builder]):
         with self._exclusive():
             slot = self._take_slot()
             with slot.upload.running(batch, self.queue):
-                self._enqueue_network(len(batch))
+                self._network.enqueue(len(batch))
                 outputs = self.read([self.plan.outputs[layer] for layer in self.wanted], len(batch))
             self._free_slots.append(slot)
         return outputs
@@ -116,8 +119,7 @@ class DeviceEngine(Generic[Builder]):
         def start() -> None:
             opening = self._from_frames if slot.upload.holds_frames else None
             slot.upload.enqueue(self.queue, opening)
-            for launch in self._launches[len(self.steps[0].launches) if opening else 0 :]:
-                launch.enqueue(self.queue, slot.upload.images)
+            (self._after_first_step if opening else self._network).enqueue(slot.upload.images)
             slot.candidates.enqueue(self._decoder, slot.upload.images, thresh)
 
         def finish() -> NDArray[Any]:
@@ -143,7 +145,7 @@ class DeviceEngine(Generic[Builder]):
         self.forward(batch)
 
         def call() -> None:
-            self._enqueue_network(len(batch))
+            self._network.enqueue(len(batch))
             self.queue.finish()
 
         return call
@@ -158,11 +160,6 @@ class DeviceEngine(Generic[Builder]):
             StepTime(step.label, ms, self.workspace.batch * sum(stage.flops for stage in step.stages), step.stages)
             for step, ms in zip(steps, times, strict=True)
         ]
-
-    def _enqueue_network(self, images: int) -> None:
-        """From the input tensor to the outputs, all on the device."""
-        for launch in self._launches:
-            launch.enqueue(self.queue, images)
 
     def read(self, tensors: Sequence[Tensor], images: int) -> list[Floats]:
         """Wait for tensors, and fetch them as NCHW arrays."""

@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from yolocl.runtime.drivers import register_pip_runtimes
 from yolocl.runtime.forks import check_process
-from yolocl.runtime.workarounds.kernel_info import NUM_EUS_PER_SUB_SLICE_INTEL, device_info
+from yolocl.runtime.workarounds.dispatch import NUM_EUS_PER_SUB_SLICE_INTEL, device_info
 from yolocl.runtime.workarounds.pinning import noting_driver_threads
 from yolocl.runtime.workarounds.pocl_cache import provide_pocl_cache
 from yolocl.util.resources import memory_limit

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -11,8 +11,8 @@ import pyopencl as cl
 
 from yolocl.errors import DeviceError
 from yolocl.runtime.devices import Device
+from yolocl.runtime.workarounds.dispatch import SPILL_MEM_SIZE_INTEL, kernel_info, launch_without_event
 from yolocl.runtime.workarounds.invokers import share_invokers
-from yolocl.runtime.workarounds.kernel_info import SPILL_MEM_SIZE_INTEL, kernel_info
 
 NDRange = tuple[int, ...]
 
@@ -80,6 +80,35 @@ class Launch:
     group_size: NDRange
 
     def enqueue(self, queue: cl.CommandQueue, images: int, after: list[cl.Event] | None = None) -> cl.Event:
+        self.set_images(images)
+        return cl.enqueue_nd_range_kernel(queue, self.kernel.handle, self.items(images), self.group_size, None, after)
+
+    def set_images(self, images: int) -> None:
+        """For a kernel whose arguments depend on their number."""
+
+    def items(self, images: int) -> NDRange:
         groups = self.groups(images) if callable(self.groups) else self.groups
-        items = tuple([count * size for count, size in zip(groups, self.group_size, strict=True)])
-        return cl.enqueue_nd_range_kernel(queue, self.kernel.handle, items, self.group_size, None, after)
+        return tuple([count * size for count, size in zip(groups, self.group_size, strict=True)])
+
+
+class LaunchSeries:
+    """Launches that follow one another in a queue, again and again, and whose events nobody needs."""
+
+    def __init__(self, launches: Sequence[Launch], queue: cl.CommandQueue, device: Device) -> None:
+        self._launches, self._queue, self._without_events = launches, queue, bool(device.compute_capability)
+        self._calls: dict[int, list[Callable[[], int]]] = {}  # by the number of images
+
+    def enqueue(self, images: int) -> None:
+        if not self._without_events:
+            for launch in self._launches:
+                launch.enqueue(self._queue, images)
+            return
+        if images not in self._calls:
+            self._calls[images] = [
+                launch_without_event(self._queue, launch.kernel.handle, launch.items(images), launch.group_size)
+                for launch in self._launches
+            ]
+        for launch, call in zip(self._launches, self._calls[images], strict=True):
+            launch.set_images(images)
+            if call():
+                launch.enqueue(self._queue, images)  # which raises the driver's error

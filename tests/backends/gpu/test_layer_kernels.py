@@ -96,13 +96,13 @@ def test_narrow_groups_have_a_kernel_of_their_own(tmp_path):
 def test_groups_shrink_to_a_kernels_own_limit(monkeypatch, tmp_path):
     sizes = []
     monkeypatch.setattr(Kernel, "largest_group", lambda kernel, device: 128)
-    monkeypatch.setattr(Launch, "enqueue", recording(sizes))
+    monkeypatch.setattr(Launch, "items", recording(sizes))
     assert check(tmp_path, "[avgpool]", frugal_backend("gpu")) == ["1 large_pool"]
     assert max(sizes) <= 128
 
 
-def recording(sizes, enqueue=Launch.enqueue):
-    return lambda launch, *rest: sizes.append(launch.group_size[0]) or enqueue(launch, *rest)
+def recording(sizes, items=Launch.items):
+    return lambda launch, images: sizes.append(launch.group_size[0]) or items(launch, images)
 
 
 def test_a_specialised_kernel_that_does_not_build_gives_way_to_the_general_one(monkeypatch, tmp_path):

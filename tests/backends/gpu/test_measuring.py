@@ -30,7 +30,7 @@ from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
 from yolocl.runtime.launch import Kernel, Launch
 from yolocl.runtime.tuning_format import TuningKey
-from yolocl.runtime.workarounds.kernel_info import kernel_info
+from yolocl.runtime.workarounds.dispatch import kernel_info
 
 FASTEST, LARGE = GemmTile(128, 16, 4, 4, 8), GemmTile(64, 128, 8, 8, 16)  # the fitted rates say the opposite
 

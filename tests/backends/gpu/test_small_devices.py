@@ -30,9 +30,9 @@ def backend_with(**limits):
 @pytest.fixture
 def launches(monkeypatch):
     """Every launch that is made."""
-    made, enqueue = [], Launch.enqueue
+    made, items = [], Launch.items
     device_for("gpu")
-    monkeypatch.setattr(Launch, "enqueue", lambda launch, *rest: made.append(launch) or enqueue(launch, *rest))
+    monkeypatch.setattr(Launch, "items", lambda launch, images: made.append(launch) or items(launch, images))
     return made
 
 

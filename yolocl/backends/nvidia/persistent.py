@@ -21,7 +21,7 @@ from yolocl.backends.nvidia.stage_table import (
 from yolocl.engine.workspace import Workspace
 from yolocl.plan.stages import Conv, Stage
 from yolocl.plan.target import round_up
-from yolocl.runtime.launch import Kernel, Launch
+from yolocl.runtime.launch import Kernel, Launch, NDRange
 
 _LINE = 32  # words in a cache line
 _UNIT = 16  # bytes in which places among the constants are counted
@@ -67,22 +67,26 @@ class PersistentLaunch(Launch):
         splitk_partials = workspace.scratch("splitk_partials", 4 * sums)
         arrivals = workspace.zeros(4 * 8 * max((tiles for tiles, _ in split), default=0))
         arguments = table, len(rows), workspace.arena, constants, splitk_partials, arrivals, guest_memory
-        super().__init__(Kernel(program, "run_stages", None, 0, 0, *arguments), (0,), (family.group_size,))
-        self._prepare(workspace.batch)
+        groups = (family.groups_per_unit * workspace.context.compute_units,)
+        super().__init__(Kernel(program, "run_stages", None, 0, 0, *arguments), groups, (family.group_size,))
+        self._images = 0
+        self.set_images(workspace.batch)
 
-    def enqueue(self, queue: cl.CommandQueue, images: int, after: list[cl.Event] | None = None) -> cl.Event:
+    def set_images(self, images: int) -> None:
         if images != self._images:
-            self._prepare(images)
-        return super().enqueue(queue, images, after)
+            state, jobs = self._state(images)
+            for index, argument in enumerate((state, images, jobs)):
+                self.kernel.set(index, argument)
+            self._images = images
 
-    def _prepare(self, images: int) -> None:
+    def items(self, images: int) -> NDRange:
+        return (min(super().items(images)[0], self._state(images)[1] * self._family.group_size),)  # a job at least
+
+    def _state(self, images: int) -> tuple[cl.Buffer, int]:
+        """The job queue's, and the number of its jobs."""
         if images not in self._states:
             self._states[images] = self._new_state(images)
-        state, jobs = self._states[images]
-        for index, argument in enumerate((state, images, jobs)):
-            self.kernel.set(index, argument)
-        self.groups = (min(jobs, self._family.groups_per_unit * self._workspace.context.compute_units),)
-        self._images = images
+        return self._states[images]
 
     def _new_state(self, images: int) -> tuple[cl.Buffer, int]:
         starts = np.cumsum([0, *self._jobs(images)])
