@@ -5,8 +5,12 @@
 // The host orders the filters so that those eight are neighbours, and make one 16-byte store:
 // sum 4j + 2h + e of lane 4r + q is pixel 2r + h and filter 8q + 2j + e.
 //
-// ACTIVATIONS  a bit for each activation in use
+// ACTIVATIONS         a bit for each activation in use
+// PARTIALS_IN_FLIGHT  the vectors of split-K's partials that a thread has registers for
 
+#ifndef PARTIALS_IN_FLIGHT
+#define PARTIALS_IN_FLIGHT 24
+#endif
 #define MAX_FRAGMENTS 8
 #define EACH_SUM(i, count) UNROLLED(i, 16 * MAX_FRAGMENTS) if (i < 16 * (count))
 #define EACH_CHUNK(f, h, count) UNROLLED(f, 4) UNROLLED(h, 2) if (f < (count))
@@ -24,9 +28,10 @@ INLINE void activate_fragments(STAGE_SPACE const Stage *s, float *sums, int coun
             float e = fast_exp2(LOG2_E * sums[i]);
             sums[i] *= 1.0f - 2.0f * fast_reciprocal(e * (e + 2.0f) + 2.0f);
         }
-    } else if ((USES(SWISH) || USES(LOGISTIC)) && s->activation != LINEAR) {
-        bool swish = s->activation == SWISH;
-        EACH_SUM(i, count) sums[i] = (swish ? sums[i] : 1.0f) * fast_reciprocal(1.0f + fast_exp2(-LOG2_E * sums[i]));
+    } else if (USES(SWISH) && s->activation == SWISH) {
+        EACH_SUM(i, count) sums[i] = 0.5f * sums[i] * fast_tanh(0.5f * sums[i]) + 0.5f * sums[i];
+    } else if (USES(LOGISTIC) && s->activation == LOGISTIC) {  // tanh would lose the small scores
+        EACH_SUM(i, count) sums[i] = fast_reciprocal(1.0f + fast_exp2(-LOG2_E * sums[i]));
     } else {
         EACH_SUM(i, count) sums[i] = fmax(sums[i], s->slope * sums[i]);
     }
@@ -54,29 +59,57 @@ INLINE void add_chunk(float *fragment, int pixel, uint4 chunk) {
     }
 }
 
-// Writes 16 pixels from `pixel` by 32 * count filters from `filter`, for a count up to four. The sums are activated.
+// Where a thread's results go, in a warp's 16 pixels.
+typedef struct {
+    Coord at[2];  // only for a pool or upsampling
+    uint images[2], places[2];
+    uint filter;  // the thread's first
+    int room[2];  // the filters that each pixel has from there
+} Destination;
+
+INLINE Destination destination_of(STAGE_SPACE const Stage *s, uint pixel, uint pixels, uint filter) {
+    uint lane = get_local_id(0) % 32;
+    Destination to;
+    pixel += lane / 4 * 2;
+    to.filter = filter + lane % 4 * 8;
+    if (s->patches | s->pooled.pitch | s->upsampled.pitch) {
+        UNROLLED(h, 2) {
+            Coord at = coord_of(s, pixel + h);
+            to.at[h] = at;
+            to.images[h] = at.image;
+            to.places[h] = at.y * s->width + at.x;
+            to.room[h] = at.y < s->height & at.x < s->width;
+        }
+    } else {
+        UNROLLED(h, 2) {
+            to.at[h] = (Coord){0};
+            to.images[h] = divide(pixel + h, s->image_pixels, to.places + h);
+            to.room[h] = 1;
+        }
+    }
+    UNROLLED(h, 2) {
+        to.images[h] *= s->image_stride;
+        to.room[h] = to.room[h] & pixel + h < pixels ? s->filters - to.filter : 0;
+    }
+    return to;
+}
+
+// Writes 16 pixels by 32 * count filters, for a count up to four, leaving out the first `skipped` filters of the
+// destination. The sums are activated.
 // Few warps share a multiprocessor, so a branch is costly: each one here covers all the fragments.
 INLINE void write_fragments(Warp warp, global ushort *arena, STAGE_SPACE const Stage *s, float *sums, int count,
-                            uint pixel, uint pixels, uint filter) {
+                            const Destination *destination, int skipped) {
     View output = s->output;
     View pooled = s->pooled;
     View upsampled = s->upsampled;
     View residual = s->residual;
     uint lane = get_local_id(0) % 32;
     uint width = s->width;
-    uint images[2];
-    uint places[2];
-    int room[2];  // filters that each pixel has from this thread's first
-    Coord at[2];
-    pixel += lane / 4 * 2;
-    filter += lane % 4 * 8;
-    UNROLLED(h, 2) {
-        at[h] = coord_of(s, pixel + h);
-        images[h] = at[h].image * s->image_stride;
-        places[h] = at[h].y * width + at[h].x;
-        bool inside = pixel + h < pixels & at[h].y < s->height & at[h].x < width;
-        room[h] = inside ? s->filters - filter : 0;
-    }
+    const Coord *at = destination->at;
+    const uint *images = destination->images;
+    const uint *places = destination->places;
+    uint filter = destination->filter + skipped;
+    int room[2] = {destination->room[0] - skipped, destination->room[1] - skipped};
     uint4 chunks[4][2];
     if (residual.pitch) {
         EACH_CHUNK(f, h, count)
@@ -115,15 +148,15 @@ INLINE void store_partials(global float4 *splitk_partials, const float *sums, in
 }
 
 INLINE void reduce_partials(global const float4 *splitk_partials, float *sums, int count, uint splits) {
-    int together = count == 1 ? 6 : count == 2 ? 3 : 1;  // splits whose loads are in flight at once
+    int together = count < 4 ? PARTIALS_IN_FLIGHT / (4 * count) : 1;  // splits
     splitk_partials += get_local_id(0) % 32;
     EACH_SUM(i, count) sums[i] = 0.0f;
     _Pragma("unroll 1")
     for (uint split = 0; split < splits; split += together, splitk_partials += together * count * 128) {
-        float4 loaded[24];
-        UNROLLED(i, 24) if (i < together * 4 * count)
+        float4 loaded[PARTIALS_IN_FLIGHT];
+        UNROLLED(i, PARTIALS_IN_FLIGHT) if (i < together * 4 * count)
             loaded[i] = split + i / (4 * count) < splits ? splitk_partials[32 * i] : (float4)0.0f;
-        UNROLLED(i, 24) if (i < together * 4 * count) {
+        UNROLLED(i, PARTIALS_IN_FLIGHT) if (i < together * 4 * count) {
             float *to = sums + i % (4 * count) * 4;
             to[0] += loaded[i].x;
             to[1] += loaded[i].y;

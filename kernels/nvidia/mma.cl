@@ -123,9 +123,10 @@ INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, globa
         reduce_partials(splitk_partials, sums, count, splits);
     }
     activate_fragments(s, sums, count);
-    UNROLLED(b, 2) if (b < blocks)
-        write_fragments(warp, arena, s, sums + b * filters / 2, across, pixel + 16 * b, job->pixels,
-                        job->filter_tile * filters);
+    UNROLLED(b, 2) if (b < blocks) {
+        Destination to = destination_of(s, pixel + 16 * b, job->pixels, job->filter_tile * filters);
+        write_fragments(warp, arena, s, sums + b * filters / 2, across, &to, 0);
+    }
 }
 
 #include "nvidia/guests.cl"

@@ -61,6 +61,15 @@ INLINE float fast_reciprocal(float x) {
     return x;
 }
 
+INLINE float fast_tanh(float x) {  // to 11 bits, as many as a half has
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE void prefetch_if(bool wanted, global const uint4 *line) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p prefetch.global.L1 [%1]; }" :: "r"((uint)wanted), "l"(line));
+}
+
 INLINE void store_if(bool wanted, global uint4 *to, uint4 v) {  // without a branch
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }"
                  :: "r"((uint)wanted), "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
@@ -152,6 +161,7 @@ INLINE uint shfl(Warp warp, uint value, uint lane) {
 
 INLINE float fast_exp2(float x) { return exp2(x); }
 INLINE float fast_reciprocal(float x) { return 1.0f / x; }
+INLINE float fast_tanh(float x) { return tanh(x); }
 INLINE void store_if(bool wanted, global uint4 *to, uint4 v) { if (wanted) *to = v; }
 INLINE void copy_async(local uint4 *to, global const uint4 *from) { *to = *from; }
 INLINE void await_copies(void) {}

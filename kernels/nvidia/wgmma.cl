@@ -22,6 +22,7 @@
 // WGMMA_n   the instruction for n filters, with its list of registers
 
 #define STAGE_SPACE local
+#define PARTIALS_IN_FLIGHT 32
 #include "nvidia/ptx.cl"
 #include "nvidia/stage.cl"
 #include "nvidia/epilogue.cl"
@@ -51,8 +52,6 @@ void run_stages(global uint *state, int images, int jobs, global const Stage *st
     if (t < JOBS) {
         mbarrier_init(shared.announced + t, 1);
         mbarrier_init(shared.ready + t, 1);
-    }
-    if (t < JOBS) {
         mbarrier_init(shared.done + t, 8);
         mbarrier_init(shared.vacated + t, 1);
     }

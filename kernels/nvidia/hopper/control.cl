@@ -56,6 +56,10 @@ INLINE void copy_bulk(uint to, global const uint4 *from, uint bytes, local ulong
                  :: "r"(to), "l"(from), "r"(bytes), "r"(ADDRESS(mbarrier)) : "memory");
 }
 
+// Until a job's inputs are ready or the job before is published, only so many slots are filled. Weights on their way
+// hold up that job's stores and fences, for which the whole device may be waiting.
+#define EARLY_SLOTS 1
+
 INLINE void load_weights(local SharedMemory *shared, uint slots, global const uint4 *constants) {
     local const Job *job;
     for (uint n = 0, used = 0; (job = await_job(shared, n))->running; n++) {
@@ -69,10 +73,9 @@ INLINE void load_weights(local SharedMemory *shared, uint slots, global const ui
         uint bias_bytes = s->tile_filters * 4;
         uint per_slot = s->steps_per_slot;
         int left = job->last_step - job->first_step;
-        if (job->pixel == 0)  // the first tile to need them brings them all from DRAM
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
-                         :: "l"(weights), "r"(left * step_bytes) : "memory");
-        for (; left > 0; left -= per_slot, used++, bias_bytes = 0) {
+        for (uint filled = 0; left > 0; left -= per_slot, used++, filled++, bias_bytes = 0) {
+            if (filled == EARLY_SLOTS && !mbarrier_test(shared->ready + n % JOBS, n / JOBS))
+                mbarrier_wait(shared->vacated + (n - 1) % JOBS, (n + JOBS - 1) / JOBS - 1);
             uint slot = used % SLOTS;
             uint bytes = min((uint)left, per_slot) * step_bytes;
             mbarrier_wait(shared->empty + slot, used / SLOTS - 1);

@@ -36,6 +36,7 @@ INLINE Part part_of(local const Job *job, uint warp, int blocks, int filters) {
     return part;
 }
 
+// The last step is left in flight.
 INLINE void multiply_steps(local SharedMemory *shared, uint slots, Part part, uint *used, float *sums, int blocks,
                            int filters, bool patches) {
     uint plane = plane_pitch(part.tile_pixels / 64);
@@ -66,9 +67,6 @@ INLINE void multiply_steps(local SharedMemory *shared, uint slots, Part part, ui
             pixels += patches ? 2 * plane : part.tile_pixels * 8;
         } while (++step < end);
     }
-    asm volatile("//W wgmma.wait_group.sync.aligned 0;\n" ::: "memory");
-    EACH_SUM(i, blocks * filters / 32) asm volatile("" : "+f"(sums[i]));  // no read may move above the wait
-    mbarrier_arrive(shared->empty + (*used - 1) % SLOTS, leader);
 }
 
 // One warp's part of job n. `blocks` and `filters` are constants, so that the sums stay in registers.
@@ -93,6 +91,21 @@ INLINE void gemm_job(local SharedMemory *shared, uint slots, global ushort *aren
     else multiply_steps(shared, slots, part, used, sums, blocks, filters, false);
 
     uint pixel = job->pixel + part.row + warp % 4 * 16;
+    uint filter = job->filter_tile * part.tile_filters + part.column;
+    Destination to[2];
+    UNROLLED(b, 2) if (b < blocks) {
+        to[b] = destination_of(s, pixel + 64 * b, job->pixels, filter);
+        UNROLLED(h, 2) asm volatile("" : "+r"(to[b].images[h]), "+r"(to[b].places[h]), "+r"(to[b].room[h]));
+    }
+    if (shfl(0, s->residual.pitch, 0)) UNROLLED(b, 2) UNROLLED(h, 2) UNROLLED(i, 2) if (b < blocks && 4 * i < across) {
+        int fragment = 4 * i + lane % 4;  // the four lanes of a pixel take one each
+        global const uint4 *chunk = chunk_of(arena, s->residual, to[b].images[h], to[b].places[h], to[b].filter);
+        prefetch_if(fragment < across & 32 * fragment < to[b].room[h], chunk + 4 * fragment);
+    }
+    asm volatile("//W wgmma.wait_group.sync.aligned 0;\n" ::: "memory");
+    EACH_SUM(i, count) asm volatile("" : "+f"(sums[i]));  // no read may move above the wait
+    mbarrier_arrive(shared->empty + (*used - 1) % SLOTS, lane == 0);
+
     if (shfl(0, pixel >= job->pixels, 0)) return;
     if (count <= 4 && part.splits > 1) {
         splitk_partials += (job->tile * 8 + warp) * part.splits * count * 128;
@@ -104,8 +117,7 @@ INLINE void gemm_job(local SharedMemory *shared, uint slots, global ushort *aren
         reduce_partials(splitk_partials, sums, count, part.splits);
     }
     activate_fragments(s, sums, count);
-    uint filter = job->filter_tile * part.tile_filters + part.column;
-    write_fragments(0, arena, s, sums, across < 4 ? across : 4, pixel, job->pixels, filter);
-    if (blocks == 2) write_fragments(0, arena, s, sums + filters / 2, across, pixel + 64, job->pixels, filter);
-    if (filters == 256) write_fragments(0, arena, s, sums + 64, 4, pixel, job->pixels, filter + 128);
+    write_fragments(0, arena, s, sums, across < 4 ? across : 4, to, 0);
+    if (blocks == 2) write_fragments(0, arena, s, sums + filters / 2, across, to + 1, 0);
+    if (filters == 256) write_fragments(0, arena, s, sums + 64, 4, to, 128);
 }

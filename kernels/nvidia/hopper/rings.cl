@@ -34,6 +34,13 @@ INLINE void mbarrier_wait(local ulong *mbarrier, uint round) {
                  :: "r"(ADDRESS(mbarrier)), "r"(round & 1), "n"(8 * MAX_SPINS) : "memory");
 }
 
+INLINE bool mbarrier_test(local ulong *mbarrier, uint round) {
+    uint complete;
+    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(complete) : "r"(ADDRESS(mbarrier)), "r"(round & 1) : "memory");
+    return complete;
+}
+
 INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
 INLINE void warp_arrive(local ulong *mbarrier) {

@@ -44,6 +44,8 @@ INSTRUCTIONS = {
     "16, outside": "copy_to_shared(%0, %2 ? 0 : %1, 16)",
     "cp.async.cg": "copy_to_shared(%0, %1, 16)",
     "mbarrier.init": "mbarrier_start(%0, %1)",
+    "mbarrier.test_wait": "%0 = mbarrier_is_past(%1, %2)",
+    "tanh.approx": "%0 = 1.0f - 2.0f / (1.0f + __builtin_expf(2.0f * %0))",
     "mbarrier.try_wait": "mbarrier_await(%0, %1)",
     "mbarrier.arrive.expect_tx": "mbarrier_count(%0, 1, %1)",
     "@p mbarrier.arrive": "mbarrier_count(%0, %1, 0)",

@@ -13,6 +13,7 @@ uint shuffle(uint value, uint lane);
 uint ballot(uint vote);
 void mbarrier_start(uint address, uint count);
 void mbarrier_count(uint address, uint arrivals, int bytes);
+uint mbarrier_is_past(uint address, uint parity);
 void mbarrier_await(uint address, uint parity);
 void copy_to_shared(uint address, global const void *from, uint bytes);
 void wgmma_issue(float *sums, int filters, ulong pixels, ulong weights);
@@ -48,6 +49,7 @@ BUILTIN float4 fmin(float4 a, float4 b) { return __builtin_elementwise_min(a, b)
 BUILTIN float4 clamp(float4 v, float low, float high) { return fmin(fmax(v, low), high); }
 BUILTIN float dot(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 BUILTIN uint mul_hi(uint a, uint b) { return (ulong)a * b >> 32; }
+BUILTIN float vload_half(int zero, const half *p) { return from_half(*(const ushort *)p); }
 BUILTIN float vload_half(int zero, global const half *p) { return from_half(*(global const ushort *)p); }
 BUILTIN void vstore_half(float v, int zero, global half *p) { *(global ushort *)p = to_half(v); }
 

@@ -109,6 +109,7 @@ void mbarrier_count(uint32_t address, uint32_t arrivals, int32_t bytes) {
     progress = 1;
 }
 
+uint32_t mbarrier_is_past(uint32_t address, uint32_t parity) { return mbarrier_at(address)->phase != parity; }
 void mbarrier_await(uint32_t address, uint32_t parity) { await_change(&mbarrier_at(address)->phase, parity); }
 
 // Without a source, it writes zeros.

@@ -40,7 +40,7 @@ class MmaBackend(VendorBackend):
 
     def __init__(self, context: Context, precision: Precision) -> None:
         super().__init__(context, precision)
-        self.target = Target(CHUNK, reads_narrow=stem.fits)
+        self.target = Target(CHUNK, reads_narrow=stem.fits, overlaps_stages=True)
         self._family = self.family_type(context)
 
     @classmethod
@@ -105,7 +105,7 @@ class MmaBackend(VendorBackend):
         kernels, stages = self._family.guest_kernels(workspace), stages_of(block)
         if is_light(stages, kernels):
             calls = self.bind_block(block, kernels)
-            if all(can_host(call, kernels) for call in calls):
+            if all(map(can_host, calls)):
                 return Guest(stages, calls) if calls else None
         return self.block_step(workspace, block)
 
@@ -114,7 +114,7 @@ class MmaBackend(VendorBackend):
             return TiledConv(stage, TensorCoreTiling(*choice))
         kernels = self._family.guest_kernels(workspace)
         calls = bind_stage(stage, kernels) if is_light([stage], kernels) else []
-        if calls and all(can_host(call, kernels) for call in calls):
+        if calls and all(map(can_host, calls)):
             return Guest([stage], calls)
         return next(self.unfused_steps([stage], workspace))
 

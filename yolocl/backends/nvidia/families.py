@@ -18,7 +18,11 @@ from yolocl.runtime.sources import Macros
 
 AccumulatorShape = tuple[int, int]  # blocks of pixels, and filters, whose sums one thread has a share in
 
-_HAND_OVER = 4000  # clock cycles between two stages of a launch
+# In clock cycles of one multiprocessor, as measured on Hopper.
+L2_BYTES_PER_CYCLE = 40
+_PRODUCTS_PER_CYCLE = 2048
+_HAND_OVER = 4000  # between two stages of a launch
+
 _RETARGET = (
     (rb"//W ", b""),  # uncovers the lines for sm_90a
     (rb"exit; //X", b""),
@@ -61,6 +65,9 @@ class KernelFamily(ABC):
 
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return 1
+
+    def step_cycles(self, tiling: TensorCoreTiling) -> float:
+        return max(tiling.step_bytes / L2_BYTES_PER_CYCLE, tiling.step_products / _PRODUCTS_PER_CYCLE)
 
     def spare_tilings(self) -> list[TensorCoreTiling]:
         """Those whose code would not slow a kernel that has no use for it."""
@@ -130,6 +137,15 @@ class Wgmma(KernelFamily):
 
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return self._SLOT_BYTES // tiling.step_bytes
+
+    def step_cycles(self, tiling: TensorCoreTiling) -> float:
+        """Most tiles are bound by local memory, from which each instruction reads both its operands anew."""
+        blocks, filters = self.tiles[tiling.pixels, tiling.filters]
+        rows = 2 * blocks * (64 * -(-filters // 128) + filters)  # of both warpgroups
+        weight_bytes = 2 * tiling.filters * tiling.step_depth
+        filling = weight_bytes / 256 + (tiling.step_bytes - weight_bytes) / (56 if tiling.patches else 88)
+        local = 2 * rows * tiling.step_depth / 128 + filling  # each divisor is in bytes a cycle
+        return max(local, tiling.step_products / (0.9 * _PRODUCTS_PER_CYCLE))
 
     def spare_tilings(self) -> list[TensorCoreTiling]:
         return [TensorCoreTiling(*tile) for tile in self.tiles]

@@ -50,12 +50,12 @@ def bind_stage(stage: Stage, kernels: LayerKernels) -> list[Call]:
     return []
 
 
-def can_host(call: Call, kernels: LayerKernels) -> bool:
-    """Whether guests.cl has this variant of the kernel, and its work-groups are few enough."""
+def can_host(call: Call) -> bool:
+    """Whether guests.cl has this variant of the kernel."""
     sizes = call.arguments[-1]
     plain = "ACTIVATION" not in call.macros and call.macros.get("VEC", VECTOR) == VECTOR
     unrolls = not isinstance(sizes, Sizes) or sizes.taps <= MOST_UNROLLED_TAPS
-    return plain and unrolls and call.items <= _MOST_GROUPS_PER_JOB * kernels.groups_per_image * kernels.group_size
+    return plain and unrolls
 
 
 class GuestTable:
@@ -73,7 +73,8 @@ class GuestTable:
         return {"GUESTS": calls, "ROOM": self._room} if calls else {}
 
     def jobs_per_image(self, call: Call) -> int:
-        return min(self._groups(call), self._kernels.groups_per_image)
+        groups = self._groups(call)
+        return max(min(groups, self._kernels.groups_per_image), -(-groups // _MOST_GROUPS_PER_JOB))
 
     def rows(self, guest: Guest, awaited: int) -> list[bytes]:
         """A Stage for each call. `awaited` is the count that the first one waits for."""

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from yolocl.backends.nvidia.families import KernelFamily
+from yolocl.backends.nvidia.families import L2_BYTES_PER_CYCLE, KernelFamily
 from yolocl.backends.nvidia.stage_table import TensorCoreTiling
 from yolocl.plan.stages import Conv
 
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 11, 16)
 
 # In clock cycles of one multiprocessor, as measured on Hopper.
-_BYTES_PER_CYCLE = 40  # from the L2 cache
-_PRODUCTS_PER_CYCLE = 2048
 _RESULTS_PER_CYCLE = 12
 _JOB = 500
-_SPLIT = 2500
-_PATCH_READ = 24  # for wgmma to read 64 pixels of a patch. An estimate: 16 if they are aligned, and at worst 32
+_SPLIT = 1300
 
 
 def rank_tilings(family: KernelFamily, conv: Conv, batch: int) -> list[TensorCoreTiling]:
@@ -32,18 +29,15 @@ def rank_tilings(family: KernelFamily, conv: Conv, batch: int) -> list[TensorCor
             and tiling.tiles(conv, batch) * splits <= max(units, 16) * family.groups_per_unit
         )
     ]
-    return sorted(found, key=lambda tiling: _cycles(conv, tiling, batch, units, family.step_latency))
+    return sorted(found, key=lambda tiling: _cycles(family, conv, tiling, batch))
 
 
-def _cycles(conv: Conv, tiling: TensorCoreTiling, batch: int, units: int, step_latency: int) -> float:
-    pixels, filters, splits, patches = tiling
-    step = max(tiling.step_bytes / _BYTES_PER_CYCLE, tiling.step_depth * pixels * filters / _PRODUCTS_PER_CYCLE)
-    if patches:  # both warpgroups read a lone square
-        step = max(step, 9 * (max(pixels // 64, 2) * _PATCH_READ + pixels // 64 * filters / 4))
+def _cycles(family: KernelFamily, conv: Conv, tiling: TensorCoreTiling, batch: int) -> float:
+    (pixels, filters, splits, _), units = tiling, family.context.compute_units
     ending = _JOB + pixels * filters / _RESULTS_PER_CYCLE
     if splits > 1:
-        ending += _SPLIT + 4 * (splits + 1) * pixels * filters / _BYTES_PER_CYCLE
+        ending += _SPLIT + 4 * (splits + 1) * pixels * filters / L2_BYTES_PER_CYCLE
     steps, waves = -(-tiling.steps(conv) // splits), tiling.tiles(conv, batch) * splits / units
     # In a batch, the next stage fills the multiprocessors that this one's last wave leaves idle.
     rounds = waves + 0.2 if batch > 1 and waves > 1 else -(-waves // 1)
-    return max(rounds * (steps * step + ending), steps * step_latency + ending)
+    return max(rounds * (steps * family.step_cycles(tiling) + ending), steps * family.step_latency + ending)

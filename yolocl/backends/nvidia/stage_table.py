@@ -41,6 +41,10 @@ class TensorCoreTiling(NamedTuple):
         return 9 * PATCH_CHANNELS if self.patches else STEP
 
     @property
+    def step_products(self) -> int:
+        return self.pixels * self.filters * self.step_depth
+
+    @property
     def step_bytes(self) -> int:
         """Of weights and of pixels. For patches, see plane_pitch in kernels/nvidia/hopper/patches.cl."""
         patch_pixels = (SQUARE + 2) ** 2 * self.pixels // SQUARE**2 | 4
