@@ -143,6 +143,21 @@ def decode_image(data: bytes, source: str, channels: int) -> Pixels:
         raise InputError(cause) from error
 
 
+def decode_jpeg_into(pixels: Pixels, path: str, header: Header) -> bool:
+    """Whether `pixels` now hold what `decode_image` would give for this file, whose `header` has been read.
+
+    It spares a copy for the usual JPEG. OpenCV can do that only from a file, from version 4.10 on.
+    """
+    if header.scan_start is None or not path.isascii():
+        return False
+    cv2 = opencv()
+    pixels[-1, -1] = 128  # if it cannot open the file, it leaves them as they are
+    try:
+        return cv2.imread(path, pixels, cv2.IMREAD_COLOR) is pixels and not _has_grey_corner(pixels)
+    except cv2.error:
+        return False
+
+
 def encode_image(frame: Pixels, suffix: str) -> bytes:
     """The bytes of a file with this suffix, which `writable_suffix` chose."""
     cv2 = opencv()
@@ -234,12 +249,16 @@ def _with_alpha(data: bytes, colour: Pixels) -> Pixels:
 
 def _is_filled_with_grey(pixels: Pixels, data: bytes, header: Header, channels: int) -> bool:
     """Whether a JPEG's end marker came too early, after which libjpeg makes the rest of the picture grey."""
-    corners = [pixels[y, x].reshape(-1).tolist() for y in (0, -1) for x in (0, -1)]  # EXIF may have moved the last one
-    if header.scan_start is None or [128] * channels not in corners:
+    if header.scan_start is None or not _has_grey_corner(pixels):
         return False
     # A whole picture never needs the marker, so it decodes alike with filler there.
     again = _decode_pixels(data[: data.index(JPEG_END, header.scan_start)] + bytes(32), header, channels)
     return again is None or not np.array_equal(again, pixels)
+
+
+def _has_grey_corner(pixels: Pixels) -> bool:
+    """Any corner, since EXIF may have moved the last."""
+    return any(set(pixels[y, x].reshape(-1).tolist()) == {128} for y in (0, -1) for x in (0, -1))
 
 
 def _convert_array(array: NDArray[Any], channels: int) -> Pixels:

@@ -49,7 +49,7 @@ class JobOutputs:
         self._logs, self._events = [log for log in logs if log is not events], events
         self._record, self._folder, self._options, self._selection = record, folder, options, selection
         self._video: VideoSummary | None = None
-        self._unwritten: list[dict[str, Any]] = []  # a batch of frames is one write
+        self._unwritten: list[dict[str, Any]] = []  # a batch is one write, unless the record needs each image's mark
         with ExitStack() as stack:
             if record:
                 stack.enter_context(closing(record)).open()
@@ -70,7 +70,7 @@ class JobOutputs:
             video.totals = scene.summary
         if self._logs:
             self._unwritten.append(saved.found.to_dict() | scene.totals)
-        if saved.picture.ends_batch or not position:
+        if saved.picture.ends_batch or (self._record and not position):
             self._write_logs()
         if self._events and position:
             for event in scene.events:

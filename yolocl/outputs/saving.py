@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -15,9 +16,11 @@ from yolocl.media.drawing import DrawingStyle, draw_on
 from yolocl.media.images import encode_image, writable_suffix
 from yolocl.media.video_writer import encoder_frame
 from yolocl.outputs import replacing
+from yolocl.outputs.copies import Copy, save_in_worker
 from yolocl.outputs.output_folder import OutputFolder, shortened
 from yolocl.pipeline.jobs import DetectEvent, pictures_ahead
 from yolocl.pipeline.pictures import End, Picture
+from yolocl.pipeline.processes import PICTURES_IN_A_CALL, Place, Workers, place_of
 from yolocl.pipeline.threads import OrderedMap
 from yolocl.results.detections import Detections
 from yolocl.util.resources import usable_cores
@@ -51,19 +54,22 @@ class SavedPicture(NamedTuple):
 
 
 def save_pictures(
-    events: Iterable[DetectEvent], folder: OutputFolder | None, options: SaveOptions
+    events: Iterable[DetectEvent], folder: OutputFolder | None, options: SaveOptions, workers: Workers | None = None
 ) -> Generator[SavedPicture | End, None, None]:
     """The same events in the same order. A picture's pixels are drawn on."""
     if folder is None:
         yield from (event if isinstance(event, End) else SavedPicture(*event) for event in events)
         return
     cores = usable_cores()
+    groups = _in_groups(_named(events, folder), PICTURES_IN_A_CALL if workers else 1)
     # A thread also waits for the disk, so there are more of them than cores.
-    with closing(OrderedMap(partial(_save, folder, options), _named(events, folder), cores + 4, cores)) as saved:
-        for event in saved:
-            if isinstance(event, SavedPicture):
-                saved.ahead = pictures_ahead(event.picture)
-            yield event
+    with closing(OrderedMap(partial(_save_group, folder, options, workers), groups, cores + 4, cores)) as saved:
+        for group, error in saved:
+            if group and isinstance(group[0], SavedPicture):
+                saved.ahead = cores if len(group) > 1 else pictures_ahead(group[0].picture)
+            yield from group
+            if error:
+                raise error
 
 
 def label_text(found: Detections) -> str:
@@ -89,9 +95,51 @@ def _named(events: Iterable[DetectEvent], folder: OutputFolder) -> Iterator[Save
         yield SavedPicture(picture, found, name)
 
 
-def _save(folder: OutputFolder, options: SaveOptions, event: SavedPicture | End) -> SavedPicture | End:
-    if isinstance(event, End):
-        return event
+def _in_groups(events: Iterable[SavedPicture | End], size: int) -> Iterator[list[SavedPicture | End]]:
+    """Only pictures that a worker can save share a group, and none waits for a later batch."""
+    group: list[SavedPicture | End] = []
+    try:
+        for event in events:
+            is_shared = isinstance(event, SavedPicture) and place_of(event.picture.pixels)
+            if group and not is_shared:
+                yield group
+                group = []
+            group.append(event)
+            if len(group) == size or not is_shared or (isinstance(event, SavedPicture) and event.picture.ends_batch):
+                yield group
+                group = []
+    except Exception:  # the pictures before an error are still saved
+        yield group
+        raise
+
+
+def _save_group(
+    folder: OutputFolder, options: SaveOptions, workers: Workers | None, group: list[SavedPicture | End]
+) -> tuple[list[SavedPicture | End], Exception | None]:
+    """The events that are saved, and the error of the next."""
+    saved: list[SavedPicture | End] = []
+    shared: dict[int, tuple[Copy, Place]] = {}  # by their index
+    error: Exception | None = None
+    try:
+        for event in group:
+            event, copy = (event, None) if isinstance(event, End) else _prepare(folder, options, event)
+            if copy and isinstance(event, SavedPicture):
+                if workers and (place := place_of(event.picture.pixels)):
+                    shared[len(saved)] = copy._replace(found=replace(copy.found, image=None)), place
+                else:
+                    copy.save(event.picture.pixels, folder)
+            saved.append(event)
+    except Exception as raised:
+        error = raised
+    if workers and shared:
+        count, failure = workers.call(save_in_worker, folder.folder, list(shared.values()))
+        if failure:
+            return saved[: list(shared)[count]], failure
+    return saved, error
+
+
+def _prepare(folder: OutputFolder, options: SaveOptions, event: SavedPicture) -> tuple[SavedPicture, Copy | None]:
+    """Does all but an image's copy."""
     picture, found, name = event[:3]
     assert name is not None
     if options.subfolders:
@@ -101,12 +149,11 @@ def _save(folder: OutputFolder, options: SaveOptions, event: SavedPicture | End)
         if options.crops:
             _save_crops(folder, found, stem, name.suffix)
     if not options.copies or (options.clips and not picture.position and not len(found)):
-        return event
-    draw_on(picture.pixels, found, options.style, picture.scene.overlay)
+        return event, None
     if picture.position:
-        return event._replace(for_encoder=encoder_frame(picture.pixels))
-    folder.write(name, encode_image(picture.pixels, name.suffix), replacing.PICTURE)
-    return event._replace(copied=True)
+        draw_on(picture.pixels, found, options.style, picture.scene.overlay)
+        return event._replace(for_encoder=encoder_frame(picture.pixels)), None
+    return event._replace(copied=True), Copy(name, found, options.style, picture.scene.overlay)
 
 
 def _save_crops(folder: OutputFolder, found: Detections, stem: PurePath, wanted_suffix: str) -> None:

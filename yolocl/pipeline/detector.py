@@ -23,7 +23,7 @@ from yolocl.results.detections import Detections
 from yolocl.util.resources import usable_cores
 
 _LONG_LIST_BATCHES, _LONG_LIST_IMAGES = 8, 32  # from which on threads repay their start
-_CORES_TO_FILL_A_BUS = 8
+_CORES_TO_FILL_A_BUS = 12
 
 
 class Detector:
@@ -96,7 +96,7 @@ class Detector:
                 placed = stages.enter_context(closing(OrderedMap(self._place, images, usable_cores(), usable_cores())))
             batches, in_flight = in_batches(placed, self.runner.batch, lasting=True), self.batches_in_flight
             if _is_a_card(self.runner):  # each batch is copied by one core
-                in_flight = max(in_flight, min(usable_cores() // 2, _CORES_TO_FILL_A_BUS))
+                in_flight = max(in_flight, min(usable_cores() * 3 // 4, _CORES_TO_FILL_A_BUS))
             for results in stages.enter_context(closing(OrderedMap(run, batches, in_flight, in_flight + 1))):
                 yield from results
 

@@ -8,21 +8,25 @@ touches pixels is one library call that lets go of it, and all that can be done 
 
 from __future__ import annotations
 
+import itertools
+import sys
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from yolocl.errors import InputError
-from yolocl.media.images import decode_image
+from yolocl.errors import InputError, YoloclWarning
+from yolocl.media.images import Pixels, decode_image
 from yolocl.media.planes import PlaneReader
 from yolocl.media.video_reader import EVERY_FRAME, DecodedFrame, FrameSelection, VideoReader
 from yolocl.pipeline.batching import BATCH_BYTES
 from yolocl.pipeline.classifier import Classification, Classifier
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.pictures import NO_PIXELS, End, Picture
+from yolocl.pipeline.processes import PICTURES_IN_A_CALL, Workers
 from yolocl.pipeline.sources import Source
 from yolocl.pipeline.threads import OrderedMap, Ready
 from yolocl.results.detections import Detections
@@ -35,20 +39,30 @@ Read = Callable[[], Picture | End] | Ready
 _BYTES_FOR_EACH_CORE = 32 << 20  # of pictures that wait between two stages
 _STALL_SECONDS = 0.5  # for which a job that is stopped waits for a silent server
 _GATHERING_SECONDS = 0.05  # after which a batch goes as it is, so that a slow source holds no result back
+_CORES_FOR_WORKERS, _IMAGES_FOR_WORKERS = 8, 1000  # from which on processes repay their start
+_MOST_WORKERS = 32
 
 
 def detect_sources(
-    sources: Iterable[Source], detector: Detector, selection: FrameSelection = EVERY_FRAME, *, pixels: bool = True
+    sources: Iterable[Source],
+    detector: Detector,
+    selection: FrameSelection = EVERY_FRAME,
+    *,
+    pixels: bool = True,
+    workers: Workers | None = None,
 ) -> Generator[DetectEvent, None, None]:
     """Each picture with its detections, which carry it as their `image`. Close it if it is not read to its end.
 
     Without `pixels`, a video's frames need not be converted on the host, and may come without them.
+    `workers` decode the image files in place of threads.
     """
 
     def detect(pictures: Sequence[Picture]) -> list[Detections]:
         return list(map(_located, detector.detect([picture.for_model for picture in pictures]), pictures))
 
-    reads = _reads(sources, selection, detector.runner.image_channels(), as_yuv=not pixels and detector.takes_yuv)
+    channels, as_yuv = detector.runner.image_channels(), not pixels and detector.takes_yuv
+    in_threads = partial(_reads, selection=selection, channels=channels, as_yuv=as_yuv)
+    reads = _reads_by_workers(sources, workers, in_threads) if workers and channels == 3 else in_threads(sources)
     return _run(reads, detector.runner.batch, detect, detector.batches_in_flight)
 
 
@@ -60,6 +74,19 @@ def classify_sources(
 
     reads = _reads(sources, EVERY_FRAME, classifier.runner.image_channels(), as_yuv=False)
     return _run(reads, classifier.runner.batch, classify, 2)
+
+
+def open_workers(sources: Sequence[Source], detector: Detector) -> AbstractContextManager[Workers | None]:
+    """None where threads do as well: on few cores, in a short job, or where the network sets the pace."""
+    device, cores = detector.runner.backend.device, usable_cores()
+    long_job = sum(not source.is_video for source in sources) >= _IMAGES_FOR_WORKERS
+    if sys.platform == "linux" and cores >= _CORES_FOR_WORKERS and long_job and device and device.kind == "gpu":
+        try:
+            return closing(Workers(min(cores, _MOST_WORKERS)))
+        except OSError as error:
+            message = f"worker processes could not be started ({error.strerror}). Using threads, which is slower"
+            warnings.warn(message, YoloclWarning, stacklevel=2)
+    return nullcontext()
 
 
 def pictures_ahead(picture: Picture) -> int:
@@ -104,6 +131,28 @@ def _reads(sources: Iterable[Source], selection: FrameSelection, channels: int, 
             yield partial(End, source, error)
         else:
             yield partial(End, source, None)
+
+
+def _reads_by_workers(
+    sources: Iterable[Source], workers: Workers, in_threads: Callable[[Iterable[Source]], Iterator[Read]]
+) -> Iterator[Read]:
+    def decode(group: list[Source]) -> list[tuple[Source, Pixels | None]]:
+        return list(zip(group, workers.decode([str(source.location) for source in group]), strict=True))
+
+    for is_file, run in itertools.groupby(sources, lambda source: not source.is_video and not source.masked):
+        if not is_file:
+            yield from in_threads(run)
+            continue
+        decoded = OrderedMap(decode, _in_groups(list(run)), workers.count, ahead=workers.count * 3 // 2)
+        try:
+            for source, pixels in itertools.chain.from_iterable(decoded):
+                yield from in_threads([source]) if pixels is None else [Ready(Picture(source, pixels, pixels))]
+        finally:
+            decoded.close(_STALL_SECONDS)
+
+
+def _in_groups(sources: list[Source]) -> Iterator[list[Source]]:
+    return (sources[start : start + PICTURES_IN_A_CALL] for start in range(0, len(sources), PICTURES_IN_A_CALL))
 
 
 def _read_image(source: Source, channels: int) -> Picture | End:

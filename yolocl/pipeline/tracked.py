@@ -10,6 +10,7 @@ from yolocl.media.video_reader import FrameSelection
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.jobs import DetectEvent, detect_sources
 from yolocl.pipeline.pictures import End
+from yolocl.pipeline.processes import Workers
 from yolocl.pipeline.sources import Source
 from yolocl.results.boxes import BoxSettings
 from yolocl.results.detections import Detections
@@ -31,11 +32,17 @@ def widened(detector: Detector, wanted: Sequence[BoxSettings], *, track: bool) -
 
 
 def watch_sources(
-    sources: Iterable[Source], detector: Detector, selection: FrameSelection, rules: SceneRules, *, pixels: bool = True
+    sources: Iterable[Source],
+    detector: Detector,
+    selection: FrameSelection,
+    rules: SceneRules,
+    *,
+    pixels: bool = True,
+    workers: Workers | None = None,
 ) -> Generator[DetectEvent, None, None]:
     """As `detect_sources`, and each picture has its `scene`."""
     scene, wide = None, widened(detector, [detector.settings], track=rules.track)
-    with closing(detect_sources(sources, wide, selection, pixels=pixels)) as events:
+    with closing(detect_sources(sources, wide, selection, pixels=pixels, workers=workers)) as events:
         for event in events:
             if isinstance(event, End) or not any(rules):
                 scene = None

@@ -25,6 +25,7 @@ from yolocl.outputs.output_folder import OutputFolder
 from yolocl.outputs.records import CsvRows, JsonLines, RecordFile
 from yolocl.outputs.resume import ResumeRecord
 from yolocl.outputs.saving import SavedPicture, SaveOptions, save_pictures
+from yolocl.pipeline.jobs import open_workers
 from yolocl.pipeline.options import frame_selection
 from yolocl.pipeline.pictures import End
 from yolocl.pipeline.sources import Source
@@ -99,12 +100,12 @@ def run(arguments: argparse.Namespace) -> int:
         outputs = stack.enter_context(closing(JobOutputs(logs, record, folder, saving, selection, sink)))
         text = not arguments.quiet and "-" not in (arguments.json, arguments.csv, arguments.events)
         report = stack.enter_context(closing(DetectReport(arguments.out, len(sources), text=text)))
-        found = watch_sources(
-            sources, detector, selection, rules, pixels=saving.copies or saving.crops or bool(dataset)
-        )
+        workers = stack.enter_context(open_workers(sources, detector))
+        needs_pixels = saving.copies or saving.crops or bool(dataset)
+        found = watch_sources(sources, detector, selection, rules, pixels=needs_pixels, workers=workers)
         if dataset:
             found = stack.enter_context(dataset.adding(found))
-        events = stack.enter_context(closing(save_pictures(found, folder, saving)))
+        events = stack.enter_context(closing(save_pictures(found, folder, saving, workers)))
         _write_all(events, outputs, report, inputs, interrupts)
     return inputs.exit_status
 

@@ -1,0 +1,187 @@
+"""Worker processes, for a long job on many cores. Pictures pass between them and the job in shared memory.
+
+A thread waits for Python's lock about 8 times to decode a picture, and 20 times to save its copy. With 16 cores those
+waits take as long as the work. A call to a worker costs three, and carries several pictures.
+
+`multiprocessing` would leave its workers and its shared memory behind when the job is killed. These end once their
+connection does, and their memory has no name.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from yolocl.errors import YoloclError
+from yolocl.media.headers import find_format
+from yolocl.media.images import Pixels, decode_image, decode_jpeg_into, read_image_file
+
+Answer = TypeVar("Answer")
+
+PICTURES_IN_A_CALL = 4
+
+_SLOT_BYTES = 8 << 20  # larger pictures come slowly enough for threads
+_SLOTS_FOR_EACH = 32  # worker. Only those that are written take memory
+_PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from yolocl.pipeline.processes import serve; serve()"
+_SETTINGS = {
+    **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
+    **dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(4 * _SLOT_BYTES)),  # so it reuses pages
+}
+
+_memory: mmap.mmap  # in a worker
+
+
+class Place(NamedTuple):
+    """Of a picture in the shared memory."""
+
+    offset: int
+    shape: tuple[int, ...]
+
+    def in_worker(self) -> Pixels:
+        return np.ndarray(self.shape, np.uint8, _memory, self.offset)
+
+
+class _Slot:
+    """The base of a picture's array. It is free again once no array refers to it."""
+
+    def __init__(self, memory: mmap.mmap, place: Place, free: list[int]) -> None:
+        self.place, self._free = place, free
+        self._pixels: Pixels = np.ndarray(place.shape, np.uint8, memory, place.offset)
+        self.__array_interface__ = self._pixels.__array_interface__
+
+    def __del__(self) -> None:
+        self._free.append(self.place.offset)
+
+
+def place_of(pixels: Pixels) -> Place | None:
+    """None unless a worker decoded it."""
+    return pixels.base.place if isinstance(pixels.base, _Slot) else None
+
+
+class _Worker(NamedTuple):
+    process: subprocess.Popen[bytes]
+    connection: Connection
+    free: list[int]  # slots of its own, whose pages it has mapped already
+
+    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        try:
+            self.connection.send((function, arguments))
+            answer, warned = self.connection.recv()
+        except (EOFError, OSError) as error:
+            raise YoloclError(f"a worker process ended, with status {self.process.wait()}; try --resume") from error
+        for message in warned:
+            warnings.warn(message, stacklevel=1)
+        return answer  # type: ignore[no-any-return]
+
+
+class Workers:
+    """For Linux. Any thread may call on them. They must be closed."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._workers: list[_Worker] = []
+        self._idle: SimpleQueue[_Worker] = SimpleQueue()
+        share = _SLOTS_FOR_EACH * _SLOT_BYTES
+        with open(os.memfd_create("pictures"), "r+b") as file, ExitStack() as on_failure:  # noqa: PTH123
+            on_failure.callback(self.close)
+            file.truncate(count * share)
+            self._memory = mmap.mmap(file.fileno(), 0)
+            for start in range(0, count * share, share):
+                self._start(file.fileno(), list(range(start, start + share, _SLOT_BYTES)))
+            on_failure.pop_all()
+
+    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        """In the first worker that is idle. The function must return its errors, rather than raise them."""
+        with self._borrowed() as worker:
+            return worker.call(function, *arguments)
+
+    def decode(self, paths: Sequence[str]) -> list[Pixels | None]:
+        """Image files, in colour. None stands for one that is left to the caller, such as a large or a damaged one."""
+        with self._borrowed() as worker:
+            offsets = [worker.free.pop() for _ in range(min(len(paths), len(worker.free)))]
+            shapes = worker.call(_decode_files, list(zip(paths, offsets, strict=False)))
+        pictures: list[Pixels | None] = [None] * len(paths)
+        for index, (offset, shape) in enumerate(zip(offsets, shapes, strict=True)):
+            if shape:
+                pictures[index] = np.asarray(_Slot(self._memory, Place(offset, shape), worker.free))
+            else:
+                worker.free.append(offset)
+        return pictures
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.process.kill()
+        for worker in self._workers:
+            worker.process.wait()
+            worker.connection.close()
+
+    def _start(self, memory: int, slots: list[int]) -> None:
+        ours, theirs = Pipe()
+        files = theirs.fileno(), memory
+        command = [sys.executable, "-c", _PROGRAM, *map(str, files), *sys.path]
+        streams: dict[str, Any] = dict.fromkeys(["stdin", "stdout"], subprocess.DEVNULL)
+        # It inherits the mask, and so finishes its pictures when Ctrl-C stops the job.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        try:
+            with theirs:
+                process = subprocess.Popen(command, pass_fds=files, env=os.environ | _SETTINGS, **streams)
+            self._workers.append(_Worker(process, ours, slots))
+            self._idle.put(self._workers[-1])
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[_Worker]:
+        worker = self._idle.get()
+        try:
+            yield worker
+        finally:
+            self._idle.put(worker)
+
+
+def serve() -> None:
+    """A worker's program."""
+    global _memory
+    os.nice(5)  # the job's own threads come first, since they feed all workers
+    connection, _memory = Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 0)
+    with suppress(EOFError, ConnectionError), warnings.catch_warnings(record=True) as caught:
+        while True:
+            function, arguments = connection.recv()
+            connection.send((function(*arguments), [warning.message for warning in caught]))
+            caught.clear()
+
+
+def _decode_files(files: list[tuple[str, int]]) -> list[tuple[int, ...] | None]:
+    """Each picture's shape, if it is now at its offset."""
+    shapes: list[tuple[int, ...] | None] = [None] * len(files)
+    for index, file in enumerate(files):
+        with suppress(Exception):  # the caller meets the same, and reports it
+            shapes[index] = _decode_file(*file)
+    return shapes
+
+
+def _decode_file(path: str, offset: int) -> tuple[int, ...] | None:
+    data = read_image_file(Path(path)) if Path(path).is_file() else b""  # a pipe can be read only once
+    if not (format_ := find_format(data)):
+        return None
+    header = format_.read_header(data)
+    if not 0 < 3 * header.width * header.height <= _SLOT_BYTES:
+        return None
+    if decode_jpeg_into(pixels := Place(offset, (header.height, header.width, 3)).in_worker(), path, header):
+        return pixels.shape
+    if (pixels := decode_image(data, path, 3)).nbytes > _SLOT_BYTES:
+        return None
+    Place(offset, pixels.shape).in_worker()[...] = pixels
+    return pixels.shape
