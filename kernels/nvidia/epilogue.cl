@@ -89,7 +89,7 @@ INLINE Destination destination_of(STAGE_SPACE const Stage *s, uint pixel, uint p
     }
     UNROLLED(h, 2) {
         to.images[h] *= s->image_stride;
-        to.room[h] = to.room[h] & pixel + h < pixels ? s->filters - to.filter : 0;
+        to.room[h] = to.room[h] & (pixel + h < pixels) ? s->filters - to.filter : 0;
     }
     return to;
 }
