@@ -9,6 +9,7 @@ connection does, and their memory has no name.
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
 import signal
@@ -34,6 +35,7 @@ PICTURES_IN_A_CALL = 4
 
 _SLOT_BYTES = 8 << 20  # larger pictures come slowly enough for threads
 _SLOTS_FOR_EACH = 32  # worker. Only those that are written take memory
+_CLOSE_ON_EXEC = 1
 _PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from yolocl.pipeline.processes import serve; serve()"
 _SETTINGS = {
     **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
@@ -94,7 +96,7 @@ class Workers:
         self._workers: list[_Worker] = []
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
         share = _SLOTS_FOR_EACH * _SLOT_BYTES
-        with open(os.memfd_create("pictures"), "r+b") as file, ExitStack() as on_failure:  # noqa: PTH123
+        with open(_nameless_file(), "r+b") as file, ExitStack() as on_failure:
             on_failure.callback(self.close)
             file.truncate(count * share)
             self._memory = mmap.mmap(file.fileno(), 0)
@@ -149,6 +151,13 @@ class Workers:
             yield worker
         finally:
             self._idle.put(worker)
+
+
+def _nameless_file() -> int:
+    """In memory, and beyond Docker's small limit on /dev/shm. Conda's Python lacks `os.memfd_create`."""
+    if (descriptor := int(ctypes.CDLL(None, use_errno=True).memfd_create(b"pictures", _CLOSE_ON_EXEC))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def serve() -> None:
