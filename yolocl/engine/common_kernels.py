@@ -15,6 +15,7 @@ from yolocl.runtime.sources import Macros
 
 POOL_KINDS = {"max": "MAXIMUM", "mean": "MEAN", "sum": "SUM"}
 
+_MOST_IMAGES_IN_A_TEAM = 8
 _VALUES_PER_MEMBER = 8
 
 
@@ -50,9 +51,9 @@ class CommonKernels:
                 kernel, bias = stage.filters()
                 weights, biases = kernel.transpose(0, 1, 2, 4, 5, 3), bias.transpose(1, 2, 0)
                 tasks, length = output.shape.pixels * output.span, source.shape.channels
-                return self._in_teams(
-                    "local", "local_conv", tasks, length, source, output, stage.window, weights, biases
-                )
+                images = max(n for n in range(1, _MOST_IMAGES_IN_A_TEAM + 1) if self.workspace.batch % n == 0)
+                arguments: tuple[Any, ...] = source, output, stage.window, weights, biases
+                return self._in_teams("local", "local_conv", tasks, length, *arguments, images=images)
             case stages.SoftmaxStage():
                 bounds = np.array([*_softmax_starts(stage), output.shape.size], np.int32)
                 runs, longest = len(bounds) - 1, int(np.diff(bounds).max())
@@ -99,14 +100,17 @@ class CommonKernels:
         arguments = stage.source, output, stage.other, factors, slope
         return _call("combine", "add", self.items(output, output.span // self.vector), *arguments, macros=macros)
 
-    def _in_teams(self, file: str, name: str, tasks: int, length: int, *arguments: Any) -> Launch:
-        """A kernel that uses common/team.cl, for tasks of `length` values. Its last argument is the team's size."""
-        launch = self.bind(file, name, tasks, *arguments)
+    def _in_teams(self, file: str, name: str, tasks: int, length: int, *arguments: Any, images: int = 1) -> Launch:
+        """A kernel that uses common/team.cl, for tasks of `length` values in so many `images` at once.
+
+        Its last argument is the team's size.
+        """
+        launch = self.bind(file, name, tasks, *arguments, macros={"IMAGES": images})
         group_size = launch.group_size[0]
-        team_size = min(1 << (-(-length // _VALUES_PER_MEMBER) - 1).bit_length(), group_size)
+        team_size = min(1 << (-(-length // (images * _VALUES_PER_MEMBER)) - 1).bit_length(), group_size)
         launch.kernel.set(1 + len(arguments), team_size)
         groups = -(-tasks // (group_size // team_size))
-        return Launch(launch.kernel, lambda images: (groups, images), launch.group_size)
+        return Launch(launch.kernel, lambda given: (groups, -(-given // images)), launch.group_size)
 
 
 def _call(file: str, name: str, items: int, *arguments: Any, macros: Macros | None = None) -> Call:

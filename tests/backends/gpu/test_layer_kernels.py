@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support.blocks import CASES, SHORTCUT, check, check_case, depthwise, excitation, inverted_residual
-from tests.support.devices import backend_named
-from tests.support.models import POOL, conv
+from tests.support.devices import BACKENDS, backend_named, model_of
+from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.tilings import frugal_backend
 from yolocl.backends.gpu import separable
 from yolocl.backends.gpu.separable_tiling import SeparableTile
@@ -91,6 +91,12 @@ def test_narrow_groups_have_a_kernel_of_their_own(tmp_path):
     layers = conv(24, 3, "mish", "groups=3 stride=2") + conv(24, 3, more="groups=6 dilation=2")
     layers += SHORTCUT.replace("-4", "0") + conv(48, 5, more="groups=24")
     assert check(tmp_path, layers, backend_named("gpu"), channels=36, **SIZE) == ["1 grouped"] * 3
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_images_share_a_local_layers_weights_in_a_batch_that_is_not_full(name, tmp_path):
+    network, weights, x = case_of(tmp_path, "[local] filters=3 size=3 pad=1", batch=7, width=4, height=3, channels=40)
+    assert_as_reference(model_of(network, weights, backend_named(name), batch=10), network, weights, x)
 
 
 def test_groups_shrink_to_a_kernels_own_limit(monkeypatch, tmp_path):
