@@ -125,8 +125,8 @@ class GpuBackend(KernelBackend):
         return LayerKernels(workspace, min(2 * self.group_size, self.device.largest_group), self.specialised)
 
     def _depthwise_kernels(self, workspace: Workspace) -> LayerKernels:
-        """A work-item holds a whole column in registers, so few fit a compute unit."""
-        return LayerKernels(workspace, self.group_size, self.specialised, groups_per_unit=4)
+        """A work-item holds a whole column in registers, so only small groups share a compute unit evenly."""
+        return LayerKernels(workspace, self.group_size, self.specialised)
 
     def bind_block(self, block: Block, kernels: LayerKernels) -> list[Call]:
         """Nothing, if its stages had better run apart."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from yolocl.backends.gpu.layer_kernels import (
@@ -25,6 +27,7 @@ from yolocl.runtime.structs import Struct
 _DEPTHWISE = Struct("gpu/depthwise.cl", "Layer")
 _EXCITE = Struct("gpu/excite.cl", "Excitation")
 _PIXELS_AT_ONCE = 4  # that a work-item sums or scales
+_RESIDENT_GROUPS = 4  # of the depthwise kernel, for which a compute unit has registers
 
 
 def bind_depthwise(stage: Depthwise, kernels: LayerKernels) -> list[Call]:
@@ -59,6 +62,7 @@ def bind_excitation(block: SqueezeExcitation, kernels: LayerKernels) -> list[Cal
 def _spread(stage: Depthwise, kernels: LayerKernels) -> tuple[int, Strips]:
     """The longest run that leaves enough work-items to fill the device, and the strips for it."""
     _, height, width = stage.output.shape
+    kernels = replace(kernels, groups_per_unit=min(kernels.groups_per_unit, _RESIDENT_GROUPS))
     row = kernels.workspace.batch * width * stage.output.span // VECTOR
     run = next((run for run in RUNS if run <= height and row * -(-height // run) >= kernels.items_to_fill), 1)
     return run, kernels.strips(stage.output, -(-height // run) * width)

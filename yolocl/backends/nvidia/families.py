@@ -139,13 +139,16 @@ class Wgmma(KernelFamily):
         return self._SLOT_BYTES // tiling.step_bytes
 
     def step_cycles(self, tiling: TensorCoreTiling) -> float:
-        """Most tiles are bound by local memory, from which each instruction reads both its operands anew."""
+        """Most tiles are bound by local memory, from which each instruction reads both its operands anew.
+
+        Each divisor is in bytes a cycle, from a timeline on an H200. The last is the L2 cache's, for bulk copies.
+        """
         blocks, filters = self.tiles[tiling.pixels, tiling.filters]
         rows = 2 * blocks * (64 * -(-filters // 128) + filters)  # of both warpgroups
         weight_bytes = 2 * tiling.filters * tiling.step_depth
         filling = weight_bytes / 256 + (tiling.step_bytes - weight_bytes) / (56 if tiling.patches else 88)
-        local = 2 * rows * tiling.step_depth / 128 + filling  # each divisor is in bytes a cycle
-        return max(local, tiling.step_products / (0.9 * _PRODUCTS_PER_CYCLE))
+        local = 2 * rows * tiling.step_depth / 128 + filling
+        return max(local, tiling.step_bytes / 48, tiling.step_products / (0.9 * _PRODUCTS_PER_CYCLE))
 
     def spare_tilings(self) -> list[TensorCoreTiling]:
         return [TensorCoreTiling(*tile) for tile in self.tiles]

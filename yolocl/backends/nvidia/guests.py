@@ -19,7 +19,7 @@ from yolocl.plan.stages import Add, Copy, Depthwise, Gather, Multiply, Reduce, S
 from yolocl.plan.target import round_up
 
 # A guest has few work-items to hide its loads' latency, so heavier work is quicker in a launch of its own.
-_MOST_VALUES_PER_UNIT = 32 << 10
+_MOST_VALUES_PER_UNIT = 16 << 10
 _MOST_GROUPS_PER_JOB = 8
 
 _LINE = 128  # bytes
