@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,12 +19,14 @@ from yolocl.plan.stages import Tensor
 from yolocl.runtime.launch import Launch
 from yolocl.runtime.structs import Struct
 from yolocl.runtime.transfer import pinned_bytes
+from yolocl.util.resources import cores_for_this_call
 
 OVERFLOWED = -1  # the class of a candidate that only says that its box's values were not finite
 
 _HEAD = Struct("common/decode.cl", "Head")
 _CORNERS = {"center": 0.0, "left_top": 0.5, "right_bottom": -0.5}
 _FOUND, _CAPACITY, _THRESH, _TURN = range(6, 10)  # the kernel's last arguments
+_POLL_SECONDS, _LEAST_BATCH_TO_POLL = 0.001, 8
 _USUAL_CANDIDATES = 255  # of one image: so many come back together with their count
 _MAX_CANDIDATES = 1 << 25  # of one batch: a gigabyte
 
@@ -99,6 +102,8 @@ class CandidateList:
         self._first_rows = pinned_bytes(workspace.context, workspace.queue, size)
         self._counters = self._first_rows[:8].view(np.uint32)
         self._turn = 0
+        # NVIDIA's driver spins while it waits, on a core that a job needs. A lone picture cannot afford to sleep.
+        self._polls = bool(workspace.context.device.compute_capability) and workspace.batch >= _LEAST_BATCH_TO_POLL
         self._arrival: cl.Event | None = None
 
     def enqueue(self, decoder: Launch, images: int, thresh: float) -> None:
@@ -113,6 +118,9 @@ class CandidateList:
     def collect(self) -> NDArray[Any] | None:
         """Wait for the candidates. None means that they did not fit, and that now there is room for them."""
         assert self._arrival is not None
+        if self._polls and cores_for_this_call() == 1:
+            while self._arrival.command_execution_status > cl.command_execution_status.COMPLETE:
+                time.sleep(_POLL_SECONDS)
         self._arrival.wait()
         count = int(self._counters[self._turn])
         size = count * CANDIDATE.itemsize

@@ -62,11 +62,11 @@ def save_pictures(
         return
     cores = usable_cores()
     groups = _in_groups(_named(events, folder), PICTURES_IN_A_CALL if workers else 1)
-    # A thread also waits for the disk, so there are more of them than cores.
-    with closing(OrderedMap(partial(_save_group, folder, options, workers), groups, cores + 4, cores)) as saved:
+    threads = 2 * cores if workers else cores + 4  # they also wait for the disk, and for a worker
+    with closing(OrderedMap(partial(_save_group, folder, options, workers), groups, threads, cores)) as saved:
         for group, error in saved:
             if group and isinstance(group[0], SavedPicture):
-                saved.ahead = cores if len(group) > 1 else pictures_ahead(group[0].picture)
+                saved.ahead = pictures_ahead(group[0].picture)
             yield from group
             if error:
                 raise error

@@ -3,7 +3,8 @@
     read and demux -> decode, on every core -> gather a batch -> upload, run and NMS, several batches at once
 
 Python's lock allows thousands of pictures a second only if it is held briefly, and seldom changes hands. So all that
-touches pixels is one library call that lets go of it, and all that can be done for a whole batch at once is.
+touches pixels is one library call that lets go of it, and all that can be done for a whole batch at once is. On many
+cores even that is too often, and `Workers` decode the image files.
 """
 
 from __future__ import annotations
@@ -102,8 +103,7 @@ def _run(
     in_flight: int,
 ) -> Generator[tuple[Picture, Found] | End, None, None]:
     cores = usable_cores()
-    decoders = cores - cores // 8  # the later stages need cores too
-    decoded = OrderedMap(lambda read: read(), reads, decoders, ahead=cores)
+    decoded = OrderedMap(lambda read: read(), reads, _decoders(cores), ahead=cores)
     results = OrderedMap(partial(_run_batch, model), _batches(decoded, batch_size), in_flight, ahead=in_flight + 1)
     try:
         for batch in results:
@@ -111,6 +111,11 @@ def _run(
     finally:
         decoded.close(_STALL_SECONDS)
         results.close()
+
+
+def _decoders(cores: int) -> int:
+    """The later stages need cores too."""
+    return cores - cores // 8
 
 
 def _reads(sources: Iterable[Source], selection: FrameSelection, channels: int, *, as_yuv: bool) -> Iterator[Read]:
@@ -139,11 +144,12 @@ def _reads_by_workers(
     def decode(group: list[Source]) -> list[tuple[Source, Pixels | None]]:
         return list(zip(group, workers.decode([str(source.location) for source in group]), strict=True))
 
+    calls = _decoders(workers.count)
     for is_file, run in itertools.groupby(sources, lambda source: not source.is_video and not source.masked):
         if not is_file:
             yield from in_threads(run)
             continue
-        decoded = OrderedMap(decode, _in_groups(list(run)), workers.count, ahead=workers.count * 3 // 2)
+        decoded = OrderedMap(decode, _in_groups(list(run)), calls, ahead=calls * 5 // 2)
         try:
             for source, pixels in itertools.chain.from_iterable(decoded):
                 yield from in_threads([source]) if pixels is None else [Ready(Picture(source, pixels, pixels))]

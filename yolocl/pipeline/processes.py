@@ -15,6 +15,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -34,7 +35,7 @@ Answer = TypeVar("Answer")
 PICTURES_IN_A_CALL = 4
 
 _SLOT_BYTES = 8 << 20  # larger pictures come slowly enough for threads
-_SLOTS_FOR_EACH = 32  # worker. Only those that are written take memory
+_SLOTS_FOR_EACH = 48  # worker. Only those that are written take memory
 _CLOSE_ON_EXEC = 1
 _PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from yolocl.pipeline.processes import serve; serve()"
 _SETTINGS = {
@@ -99,7 +100,7 @@ class Workers:
         with open(_nameless_file(), "r+b") as file, ExitStack() as on_failure:
             on_failure.callback(self.close)
             file.truncate(count * share)
-            self._memory = mmap.mmap(file.fileno(), 0)
+            self._memory: mmap.mmap | None = mmap.mmap(file.fileno(), 0)
             for start in range(0, count * share, share):
                 self._start(file.fileno(), list(range(start, start + share, _SLOT_BYTES)))
             on_failure.pop_all()
@@ -116,15 +117,20 @@ class Workers:
             shapes = worker.call(_decode_files, list(zip(paths, offsets, strict=False)))
         pictures: list[Pixels | None] = [None] * len(paths)
         for index, (offset, shape) in enumerate(zip(offsets, shapes, strict=True)):
-            if shape:
-                pictures[index] = np.asarray(_Slot(self._memory, Place(offset, shape), worker.free))
+            if shape and (memory := self._memory):
+                pictures[index] = np.asarray(_Slot(memory, Place(offset, shape), worker.free))
             else:
                 worker.free.append(offset)
         return pictures
 
     def close(self) -> None:
+        """It does not wait. The last worker to end frees the shared memory, which takes a twentieth of a short job."""
+        self._memory = None
         for worker in self._workers:
             worker.process.kill()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _reap(self) -> None:
         for worker in self._workers:
             worker.process.wait()
             worker.connection.close()
