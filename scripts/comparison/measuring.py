@@ -20,7 +20,7 @@ from yolocl.util.paths import data_folder
 from yolocl.zoo.locating import locate
 
 FP32, FP16, MMA, PORTABLE_FP16 = "yolocl fp32", "yolocl fp16", "yolocl fp16, mma.sync", "yolocl fp16, portable"
-END_TO_END = "yolocl fp16, end to end"
+TURING, END_TO_END = "yolocl fp16, Turing's", "yolocl fp16, end to end"
 CUDNN_FP32, CUDNN_FP16, COMPILED, DARKNET = "cuDNN fp32", "cuDNN fp16", "torch.compile fp16", "Darknet"
 
 _PICTURE = data_folder("samples") / "coffee.jpg"
@@ -41,9 +41,9 @@ def measure_gpu(name: str, size: int, batch: int, darknet: Path | None) -> Row:
 
     files, device = locate(name, need_weights=False), choose_device("gpu")
     frame = scale_frame(as_frame(_PICTURE, 3), 1280, 720)
-    kernels = {FP32: (None, "fp32"), FP16: (None, "fp16"), MMA: ("nvidia-mma", "fp16"), PORTABLE_FP16: ("gpu", "fp16")}
-    if device.compute_capability < 80:
-        del kernels[MMA]
+    by_name = {MMA: ("nvidia-mma", 80), TURING: ("nvidia-turing", 75), PORTABLE_FP16: ("gpu", 0)}
+    kernels: dict[str, tuple[str | None, str]] = {FP32: (None, "fp32"), FP16: (None, "fp16")}
+    kernels |= {title: (name, "fp16") for title, (name, least) in by_name.items() if device.compute_capability >= least}
     runners = {
         engine: open_runner(files, size=size, device=device.index, backend=backend, precision=precision, batch=batch)
         for engine, (backend, precision) in kernels.items()
