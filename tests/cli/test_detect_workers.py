@@ -137,6 +137,16 @@ def test_workers_end_when_the_job_is_killed():
         assert select.select([job.stderr], [], [], 60)[0] and job.stderr.read() == b""  # the workers held it too
 
 
+@pytest.mark.parametrize("closed", ["<&-", "2>&-"])
+def test_a_closed_standard_stream_is_not_taken_for_the_shared_memory(closed):
+    script = (
+        "import os; from yolocl.pipeline.processes import *; w = Workers(1)\n"
+        "print(*(w.call(os.readlink, f'/proc/self/fd/{number}') for number in range(3)))"
+    )
+    command = ["sh", "-c", f'exec "$@" 2>/dev/null {closed}', "sh", sys.executable, "-c", script]
+    assert subprocess.check_output(command, text=True, cwd=REPOSITORY).split() == [os.devnull] * 3
+
+
 @pytest.mark.parametrize(
     ("images", "cores", "kind", "count"),
     [(1000, 8, "gpu", 8), (999, 8, "gpu", 0), (1000, 7, "gpu", 0), (1000, 8, "cpu", 0)],

@@ -97,6 +97,7 @@ class Workers:
         self._workers: list[_Worker] = []
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
         share = _SLOTS_FOR_EACH * _SLOT_BYTES
+        _fill_closed_streams()
         with open(_nameless_file(), "r+b") as file, ExitStack() as on_failure:
             on_failure.callback(self.close)
             file.truncate(count * share)
@@ -140,6 +141,8 @@ class Workers:
         files = theirs.fileno(), memory
         command = [sys.executable, "-c", _PROGRAM, *map(str, files), *sys.path]
         streams: dict[str, Any] = dict.fromkeys(["stdin", "stdout"], subprocess.DEVNULL)
+        if sys.__stderr__ is None:  # it was closed, and libjpeg would write to the next file that the worker opens
+            streams["stderr"] = subprocess.DEVNULL
         # It inherits the mask, and so finishes its pictures when Ctrl-C stops the job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         try:
@@ -157,6 +160,13 @@ class Workers:
             yield worker
         finally:
             self._idle.put(worker)
+
+
+def _fill_closed_streams() -> None:
+    """A file that took the number of one would be replaced by the worker's own stream."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def _nameless_file() -> int:
