@@ -147,6 +147,23 @@ def test_a_closed_standard_stream_is_not_taken_for_the_shared_memory(closed):
     assert subprocess.check_output(command, text=True, cwd=REPOSITORY).split() == [os.devnull] * 3
 
 
+def test_a_failed_start_leaves_no_process_and_needs_no_thread(monkeypatch):
+    """At the limit of processes, which threads count towards too."""
+    started, popen = [], subprocess.Popen
+
+    def only_one(*arguments, **options):
+        if started:
+            raise BlockingIOError
+        started.append(popen(*arguments, **options))
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", only_one)
+    monkeypatch.setattr(processes, "threading", None)
+    with pytest.raises(BlockingIOError):
+        Workers(2)
+    assert started[0].returncode == -signal.SIGKILL
+
+
 @pytest.mark.parametrize(
     ("images", "cores", "kind", "count"),
     [(1000, 8, "gpu", 8), (999, 8, "gpu", 0), (1000, 7, "gpu", 0), (1000, 8, "cpu", 0)],

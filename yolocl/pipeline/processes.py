@@ -99,7 +99,8 @@ class Workers:
         share = _SLOTS_FOR_EACH * _SLOT_BYTES
         _fill_closed_streams()
         with open(_nameless_file(), "r+b") as file, ExitStack() as on_failure:
-            on_failure.callback(self.close)
+            on_failure.callback(self._reap)  # at once, since threads now need what has run out
+            on_failure.callback(self._kill)
             file.truncate(count * share)
             self._memory: mmap.mmap | None = mmap.mmap(file.fileno(), 0)
             for start in range(0, count * share, share):
@@ -126,10 +127,13 @@ class Workers:
 
     def close(self) -> None:
         """It does not wait. The last worker to end frees the shared memory, which takes a twentieth of a short job."""
+        self._kill()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _kill(self) -> None:
         self._memory = None
         for worker in self._workers:
             worker.process.kill()
-        threading.Thread(target=self._reap, daemon=True).start()
 
     def _reap(self) -> None:
         for worker in self._workers:
