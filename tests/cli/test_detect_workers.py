@@ -165,12 +165,19 @@ def test_a_failed_start_leaves_no_process_and_needs_no_thread(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("images", "cores", "kind", "count"),
-    [(1000, 8, "gpu", 8), (999, 8, "gpu", 0), (1000, 7, "gpu", 0), (1000, 8, "cpu", 0)],
+    ("images", "cores", "kind", "channels", "count"),
+    [
+        (1000, 8, "gpu", 3, 8),
+        (999, 8, "gpu", 3, 0),
+        (1000, 7, "gpu", 3, 0),
+        (1000, 8, "cpu", 3, 0),
+        (1000, 8, "gpu", 1, 0),
+    ],
 )
-def test_only_a_long_job_on_many_cores_and_a_gpu_starts_them(images, cores, kind, count, monkeypatch):
+def test_only_a_long_job_on_many_cores_and_a_gpu_starts_them(images, cores, kind, channels, count, monkeypatch):
     monkeypatch.setattr(jobs, "usable_cores", lambda: cores)
     monkeypatch.setattr(jobs, "Workers", lambda count: SimpleNamespace(count=count, close=lambda: None))
-    detector = SimpleNamespace(runner=SimpleNamespace(backend=SimpleNamespace(device=SimpleNamespace(kind=kind))))
+    backend = SimpleNamespace(device=SimpleNamespace(kind=kind))
+    detector = SimpleNamespace(runner=SimpleNamespace(backend=backend, image_channels=lambda: channels))
     with jobs.open_workers([Source("a.jpg", None, "a.jpg")] * images, detector) as workers:
         assert (workers.count if workers else 0) == count

@@ -79,6 +79,8 @@ def classify_sources(
 
 def open_workers(sources: Sequence[Source], detector: Detector) -> AbstractContextManager[Workers | None]:
     """None where threads do as well: on few cores, in a short job, or where the network sets the pace."""
+    if detector.runner.image_channels() != 3:  # they decode only in colour
+        return nullcontext()
     device, cores = detector.runner.backend.device, usable_cores()
     long_job = sum(not source.is_video for source in sources) >= _IMAGES_FOR_WORKERS
     if sys.platform == "linux" and cores >= _CORES_FOR_WORKERS and long_job and device and device.kind == "gpu":
