@@ -20,7 +20,8 @@ from PIL import ExifTags, Image
 from tests.support.conformance import REPOSITORY
 from tests.support.videos import noise, reddish, write_video
 from yolocl.errors import InputError, YoloclError, YoloclWarning
-from yolocl.media.images import as_frame
+from yolocl.media.headers import find_format
+from yolocl.media.images import as_frame, decode_jpeg_into
 from yolocl.pipeline import jobs, processes
 from yolocl.pipeline.processes import Workers, place_of
 from yolocl.pipeline.sources import Source
@@ -116,6 +117,15 @@ def test_a_jpeg_is_decoded_as_in_a_thread(tmp_path):
                 want = None
             np.testing.assert_array_equal(workers.decode([str(path)])[0], want, name)
     assert want is None
+
+
+@pytest.mark.parametrize(("version", "is_used"), [((4, 10), False), ((4, 11), True), ((5, 0), True)])
+def test_an_opencv_that_would_leave_a_photograph_on_its_side_does_not_decode_in_place(version, is_used, monkeypatch):
+    monkeypatch.setattr(cv2, "getVersionMajor", lambda: version[0])
+    monkeypatch.setattr(cv2, "getVersionMinor", lambda: version[1])
+    monkeypatch.setattr(cv2, "imread", lambda path, pixels, flags: pixels.fill(0) or pixels)
+    data = cv2.imencode(".jpg", noise(0))[1].tobytes()
+    assert decode_jpeg_into(noise(1), "a.jpg", find_format(data).read_header(data)) == is_used
 
 
 def test_a_workers_warnings_and_its_end_are_reported():

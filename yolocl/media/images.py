@@ -146,11 +146,12 @@ def decode_image(data: bytes, source: str, channels: int) -> Pixels:
 def decode_jpeg_into(pixels: Pixels, path: str, header: Header) -> bool:
     """Whether `pixels` now hold what `decode_image` would give for this file, whose `header` has been read.
 
-    It spares a copy for the usual JPEG. OpenCV can do that only from a file, from version 4.10 on.
+    It spares a copy for the usual JPEG. OpenCV can do that only from a file, and rightly from version 4.11 on:
+    4.10 leaves the pixels as they are stored where EXIF turns them on their side.
     """
-    if header.scan_start is None or not path.isascii():
-        return False
     cv2 = opencv()
+    if header.scan_start is None or not path.isascii() or (cv2.getVersionMajor(), cv2.getVersionMinor()) < (4, 11):
+        return False
     pixels[-1, -1] = 128  # if it cannot open the file, it leaves them as they are
     try:
         return cv2.imread(path, pixels, cv2.IMREAD_COLOR) is pixels and not _has_grey_corner(pixels)
