@@ -219,3 +219,10 @@ def test_a_waiting_entry_of_version_1_is_taken_up(yolocl):
     yolocl(f"detect red.png {TOY} --dataset set --format coco")
     index = COCO("set/annotations.json")
     assert (index.imgs[1]["file_name"], index.imgToAnns[1][0]["bbox"]) == ("earlier.jpg", [1.5, 2, 30, 20])
+
+
+def test_a_killed_runs_partial_file_is_removed_where_images_and_labels_share_a_folder(yolocl):
+    command = f"detect red.png {TOY} --dataset set --format darknet"
+    assert yolocl(command).status == 0
+    (partial := next(Path("set").rglob("red.txt")).with_name(f".{'0' * 32}.part")).touch()
+    assert yolocl(command).status == 0 and not partial.exists()

@@ -69,7 +69,7 @@ class DatasetWriter:
             layout.images.mkdir(parents=True, exist_ok=True)
             for path in (*layout.images.glob(".*.part"), *layout.labels.glob(".*.part")):
                 if PARTIAL_NAME.fullmatch(path.name):
-                    path.unlink()
+                    path.unlink(missing_ok=True)  # the two folders may be one
             layout.describe()
         try:
             with closing(OrderedMap(self._save, self._all_named(events), 3 * cores, cores)) as saved:
