@@ -57,3 +57,19 @@ def test_a_silent_source_holds_back_nothing_before_it_and_is_closed():
         assert results.ready_by(time.monotonic() + 60)
         assert next(results) == 2
     assert closed.wait(60)
+
+
+def test_a_thread_that_cannot_start_is_an_error_and_no_wait(monkeypatch):
+    start = threading.Thread.start
+
+    def only_the_feeder(thread):
+        if threading.current_thread() is not threading.main_thread():
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", only_the_feeder)
+    with closing(OrderedMap(int, range(3), threads=2, ahead=4)) as results:
+        results._feeder.join()
+        assert results._in_order.qsize() == 2  # the error, and the end
+        with pytest.raises(RuntimeError, match="can't start"):
+            next(results)

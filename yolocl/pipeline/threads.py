@@ -122,10 +122,10 @@ class OrderedMap(Generic[Mapped]):
                     task.unfinished.release()
                     self._in_order.put(task)
                     continue
+                if len(self._workers) < threads:  # first, so that no task waits for a thread that could not start
+                    self._workers.append(_start(self._work, work))
                 self._waiting.put(task)
                 self._in_order.put(task)
-                if len(self._workers) < threads:
-                    self._workers.append(_start(self._work, work))
         except StopIteration:
             pass
         except BaseException as error:  # it comes to the reader in its place
