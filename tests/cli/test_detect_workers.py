@@ -186,8 +186,18 @@ def test_a_failed_start_leaves_no_process_and_needs_no_thread(monkeypatch):
 )
 def test_only_a_long_job_on_many_cores_and_a_gpu_starts_them(images, cores, kind, channels, count, monkeypatch):
     monkeypatch.setattr(jobs, "usable_cores", lambda: cores)
+    monkeypatch.setattr(jobs, "memory_limit", lambda: None)
     monkeypatch.setattr(jobs, "Workers", lambda count: SimpleNamespace(count=count, close=lambda: None))
     backend = SimpleNamespace(device=SimpleNamespace(kind=kind))
     detector = SimpleNamespace(runner=SimpleNamespace(backend=backend, image_channels=lambda: channels))
     with jobs.open_workers([Source("a.jpg", None, "a.jpg")] * images, detector) as workers:
         assert (workers.count if workers else 0) == count
+
+
+@pytest.mark.parametrize(("limit", "location"), [(1 << 30, None), (None, "http://127.0.0.1/a.jpg")])
+def test_a_small_container_and_a_list_of_addresses_get_none(limit, location, monkeypatch):
+    monkeypatch.setattr(jobs, "usable_cores", lambda: 16)
+    monkeypatch.setattr(jobs, "memory_limit", lambda: limit)
+    runner = SimpleNamespace(backend=SimpleNamespace(device=SimpleNamespace(kind="gpu")), image_channels=lambda: 3)
+    with jobs.open_workers([Source("a.jpg", location, "a.jpg")] * 1000, SimpleNamespace(runner=runner)) as workers:
+        assert workers is None

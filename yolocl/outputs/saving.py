@@ -18,7 +18,7 @@ from yolocl.media.video_writer import encoder_frame
 from yolocl.outputs import replacing
 from yolocl.outputs.copies import Copy, save_in_worker
 from yolocl.outputs.output_folder import OutputFolder, shortened
-from yolocl.pipeline.jobs import DetectEvent, pictures_ahead
+from yolocl.pipeline.jobs import DetectEvent, calls_ahead, pictures_ahead
 from yolocl.pipeline.pictures import End, Picture
 from yolocl.pipeline.processes import PICTURES_IN_A_CALL, Place, Workers, place_of
 from yolocl.pipeline.threads import OrderedMap
@@ -66,7 +66,9 @@ def save_pictures(
     with closing(OrderedMap(partial(_save_group, folder, options, workers), groups, threads, cores)) as saved:
         for group, error in saved:
             if group and isinstance(group[0], SavedPicture):
-                saved.ahead = pictures_ahead(group[0].picture)
+                picture = group[0].picture
+                most = pictures_ahead(picture)
+                saved.ahead = min(most, calls_ahead(picture.nbytes)) if place_of(picture.pixels) else most
             yield from group
             if error:
                 raise error

@@ -31,7 +31,7 @@ from yolocl.pipeline.processes import PICTURES_IN_A_CALL, Workers
 from yolocl.pipeline.sources import Source
 from yolocl.pipeline.threads import OrderedMap, Ready
 from yolocl.results.detections import Detections
-from yolocl.util.resources import usable_cores
+from yolocl.util.resources import memory_limit, usable_cores
 
 Found = TypeVar("Found")
 DetectEvent = tuple[Picture, Detections] | End
@@ -41,7 +41,7 @@ _BYTES_FOR_EACH_CORE = 32 << 20  # of pictures that wait between two stages
 _STALL_SECONDS = 0.5  # for which a job that is stopped waits for a silent server
 _GATHERING_SECONDS = 0.05  # after which a batch goes as it is, so that a slow source holds no result back
 _CORES_FOR_WORKERS, _IMAGES_FOR_WORKERS = 8, 1000  # from which on processes repay their start
-_MOST_WORKERS = 32
+_MOST_WORKERS, _BYTES_FOR_EACH_WORKER = 32, 256 << 20  # of a container's memory, with the pictures on their way
 
 
 def detect_sources(
@@ -78,14 +78,14 @@ def classify_sources(
 
 
 def open_workers(sources: Sequence[Source], detector: Detector) -> AbstractContextManager[Workers | None]:
-    """None where threads do as well: on few cores, in a short job, or where the network sets the pace."""
-    if detector.runner.image_channels() != 3:  # they decode only in colour
-        return nullcontext()
-    device, cores = detector.runner.backend.device, usable_cores()
-    long_job = sum(not source.is_video for source in sources) >= _IMAGES_FOR_WORKERS
-    if sys.platform == "linux" and cores >= _CORES_FOR_WORKERS and long_job and device and device.kind == "gpu":
+    """None where threads do as well, as in a short job or where the network sets the pace, or where memory is short."""
+    device, count, limit = detector.runner.backend.device, min(usable_cores(), _MOST_WORKERS), memory_limit()
+    long_job = sum(map(_is_image_file, sources)) >= _IMAGES_FOR_WORKERS
+    has_room = count >= _CORES_FOR_WORKERS and (limit is None or limit >= count * _BYTES_FOR_EACH_WORKER)
+    in_colour = detector.runner.image_channels() == 3
+    if sys.platform == "linux" and long_job and has_room and in_colour and device and device.kind == "gpu":
         try:
-            return closing(Workers(min(cores, _MOST_WORKERS)))
+            return closing(Workers(count))
         except OSError as error:
             message = f"worker processes could not be started ({error.strerror}). Using threads, which is slower"
             warnings.warn(message, YoloclWarning, stacklevel=2)
@@ -96,6 +96,11 @@ def pictures_ahead(picture: Picture) -> int:
     """How many pictures like this one a stage may hold. More than keep the cores busy only fall out of the caches."""
     cores = usable_cores()
     return max(2, min(max(8, 2 * cores), cores * _BYTES_FOR_EACH_CORE // picture.nbytes))
+
+
+def calls_ahead(picture_bytes: int) -> int:
+    """How many calls to workers, with pictures of this size, a stage may hold."""
+    return usable_cores() * _BYTES_FOR_EACH_CORE // (PICTURES_IN_A_CALL * picture_bytes)
 
 
 def _run(
@@ -147,20 +152,26 @@ def _reads_by_workers(
         return list(zip(group, workers.decode([str(source.location) for source in group]), strict=True))
 
     calls = _decoders(workers.count)
-    for is_file, run in itertools.groupby(sources, lambda source: not source.is_video and not source.masked):
+    for is_file, run in itertools.groupby(sources, _is_image_file):
         if not is_file:
             yield from in_threads(run)
             continue
-        decoded = OrderedMap(decode, _in_groups(list(run)), calls, ahead=calls * 5 // 2)
+        files = list(run)
+        groups = (files[start : start + PICTURES_IN_A_CALL] for start in range(0, len(files), PICTURES_IN_A_CALL))
+        decoded = OrderedMap(decode, groups, calls, ahead=calls)
         try:
             for source, pixels in itertools.chain.from_iterable(decoded):
-                yield from in_threads([source]) if pixels is None else [Ready(Picture(source, pixels, pixels))]
+                if pixels is None:
+                    yield from in_threads([source])
+                else:
+                    decoded.ahead = min(calls * 5 // 2, calls_ahead(pixels.nbytes))
+                    yield Ready(Picture(source, pixels, pixels))
         finally:
             decoded.close(_STALL_SECONDS)
 
 
-def _in_groups(sources: list[Source]) -> Iterator[list[Source]]:
-    return (sources[start : start + PICTURES_IN_A_CALL] for start in range(0, len(sources), PICTURES_IN_A_CALL))
+def _is_image_file(source: Source) -> bool:
+    return not source.is_video and not source.masked
 
 
 def _read_image(source: Source, channels: int) -> Picture | End:
