@@ -21,7 +21,12 @@ typedef struct {
     int unused[3];
 } Layer;
 
-#define MAX_ROWS 16  // that a run's windows may span, to be held in registers
+// The rows that a run's windows may span, to be held in registers. Intel's GPUs would spill more than eight.
+#ifdef __NV_CL_C_VERSION
+#define MAX_ROWS 16
+#else
+#define MAX_ROWS 8
+#endif
 
 INLINE int rows_under(Layer layer) {
     return (layer.run - 1) * layer.window.stride_y + (layer.window.height - 1) * layer.window.dilation + 1;

@@ -35,6 +35,7 @@ from yolocl.runtime.devices import Device
 from yolocl.runtime.sources import Macros, Rewrites, program_text
 
 _GEMMS = ("gpu/conv.cl", "amd/conv.cl", "gpu/int8/conv.cl")
+_IN_REGISTERS = (*_GEMMS, "gpu/depthwise.cl")  # files whose programs may use no scratch memory
 _SETTINGS = ("SIZES", "ACTIVATION", "CHANNELS", "GROUP_SIZE")  # programs that differ only in these count as one
 _MOST_VARIANTS = 3  # in each precision, of a file that is no GEMM
 _NETWORKS = ("cfg/yolo-fastest-1.1.cfg", "tests/support/layers/*.cfg")
@@ -89,7 +90,7 @@ def programs_for(name: str, dot: Dot, *extensions: str) -> list[Program]:
 
 
 def compile_all(programs: list[Program], target: str, scratch_of: Callable[[Program], int]) -> int:
-    """`scratch_of` compiles one. Returns how many were tiles, none of which may use scratch memory."""
+    """`scratch_of` compiles one. Returns how many were tiles."""
 
     def attempt(program: Program) -> int:
         try:
@@ -102,8 +103,8 @@ def compile_all(programs: list[Program], target: str, scratch_of: Callable[[Prog
     users = [(program, size) for program, size in zip(programs, sizes, strict=True) if size]
     for program, size in users:
         say(f"{target}: {size} bytes of scratch memory in {program if program.file in _GEMMS else program.file}")
-    if count := sum(program.file in _GEMMS for program, _ in users):
-        raise CheckFailed(f"{count} of the tiles use scratch memory on {target}")
+    if count := sum(program.file in _IN_REGISTERS for program, _ in users):
+        raise CheckFailed(f"{count} of the tiles and depthwise kernels use scratch memory on {target}")
     return sum(program.file in _GEMMS for program in programs)
 
 
