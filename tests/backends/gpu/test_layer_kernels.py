@@ -44,6 +44,14 @@ def test_a_device_of_any_size_is_filled_correctly(units, monkeypatch, tmp_path):
     assert check(tmp_path, layers, backend, channels=22, width=45, height=39) == ["5 depthwise excite", "1 depthwise"]
 
 
+def test_long_runs_with_the_sizes_compiled_in(monkeypatch, tmp_path):
+    """The windows of the first two span as many rows as are held in registers, and those of the last one more."""
+    layers = depthwise(22, more="dilation=2") + depthwise(22, 2, more="stride=2") + depthwise(22, more="stride=2")
+    backend = backend_with_units(monkeypatch, 1)
+    backend.specialised, backend.group_size = True, 8
+    assert check(tmp_path, layers, backend, channels=22, width=19, height=33) == ["1 depthwise"] * 3
+
+
 @pytest.mark.parametrize("pool", ["[avgpool]", "[maxpool] size=40 stride=30"])
 def test_groups_share_a_large_window(pool, monkeypatch, tmp_path):
     steps = check(tmp_path, pool, backend_with_units(monkeypatch, 100), channels=70, width=41, height=37)
