@@ -1,5 +1,8 @@
 """The Hopper kernel's indexing and hand-overs, without a GPU."""
 
+from functools import partial
+from unittest.mock import Mock
+
 import pytest
 
 from tests.support.devices import model_of
@@ -8,7 +11,9 @@ from tests.support.models import POOL, assert_as_reference, case_of, conv
 from tests.support.tensor_cores import GUESTS, SHORTCUT, check_guests, check_patches, force_tile
 from yolocl.backends.gpu import self_test
 from yolocl.backends.nvidia.guests import Guest
+from yolocl.engine import device_engine
 from yolocl.graph.random_weights import random_weights
+from yolocl.runtime.launch import LaunchSeries
 from yolocl.runtime.tuning_format import TuningKey
 
 
@@ -17,6 +22,9 @@ def test_convolutions(tile, split, monkeypatch, tmp_path):
     layers = conv(24) + conv(24, 3, "mish") + SHORTCUT + POOL + conv(70, 1) + "[upsample] stride=2"
     network, weights, x = case_of(tmp_path, layers, batch=3, width=10, height=6, channels=16)
     backend = simulated_hopper(monkeypatch, tmp_path)
+    if split:  # without events, as on NVIDIA's driver
+        as_on_nvidia = partial(LaunchSeries, device=Mock(compute_capability=90))
+        monkeypatch.setattr(device_engine, "LaunchSeries", lambda launches, queue, _: as_on_nvidia(launches, queue))
     used = force_tile(backend, tile, split)
     assert_as_reference(model_of(network, weights, backend, batch=2), network, weights, x)
     assert {(tiling[:2], tiling.splits > 1) for tiling in used} >= {(tile, split)}

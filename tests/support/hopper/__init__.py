@@ -17,6 +17,7 @@ from yolocl.errors import DeviceError
 from yolocl.plan.precision import FP16
 from yolocl.runtime.context import Context
 from yolocl.runtime.sources import program_text
+from yolocl.runtime.workarounds.dispatch import launch_without_event
 
 HERE = Path(__file__).parent
 CLANG = next(filter(None, map(shutil.which, ["clang", *(f"clang-{version}" for version in range(22, 14, -1))])), None)
@@ -129,6 +130,17 @@ def simulated_hopper(monkeypatch, folder):
             return kernel.run(queue, items[0] // group_size[0])
         return enqueue(queue, kernel, items, group_size, *rest)
 
+    def without_event(queue, kernel, items, group_size):
+        if not isinstance(kernel, SimulatedKernel):
+            return launch_without_event(queue, kernel, items, group_size)
+
+        def call():
+            dispatch(queue, kernel, items, group_size)
+            return cl.status_code.SUCCESS
+
+        return call
+
+    monkeypatch.setattr("yolocl.runtime.launch.launch_without_event", without_event)
     monkeypatch.setattr(persistent, "Kernel", SimulatedKernel)
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", dispatch)
     context = SimulatedContext(device, device.handle)
