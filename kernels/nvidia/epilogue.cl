@@ -67,7 +67,8 @@ typedef struct {
     int room[2];  // the filters that each pixel has from there
 } Destination;
 
-INLINE Destination destination_of(STAGE_SPACE const Stage *s, uint pixel, uint pixels, uint filter) {
+// Oclgrind cannot run a function that returns this struct.
+INLINE void find_destination(Destination *found, STAGE_SPACE const Stage *s, uint pixel, uint pixels, uint filter) {
     uint lane = get_local_id(0) % 32;
     Destination to;
     pixel += lane / 4 * 2;
@@ -89,9 +90,9 @@ INLINE Destination destination_of(STAGE_SPACE const Stage *s, uint pixel, uint p
     }
     UNROLLED(h, 2) {
         to.images[h] *= s->image_stride;
-        to.room[h] = to.room[h] & (pixel + h < pixels) ? s->filters - to.filter : 0;
+        to.room[h] = (to.room[h] & (pixel + h < pixels)) ? s->filters - to.filter : 0;
     }
-    return to;
+    *found = to;
 }
 
 // Writes 16 pixels by 32 * count filters, for a count up to four, leaving out the first `skipped` filters of the

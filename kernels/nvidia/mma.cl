@@ -124,7 +124,8 @@ INLINE void run_job(Warp warp, local SharedMemory *shared, JobQueue queue, globa
     }
     activate_fragments(s, sums, count);
     UNROLLED(b, 2) if (b < blocks) {
-        Destination to = destination_of(s, pixel + 16 * b, job->pixels, job->filter_tile * filters);
+        Destination to;
+        find_destination(&to, s, pixel + 16 * b, job->pixels, job->filter_tile * filters);
         write_fragments(warp, arena, s, sums + b * filters / 2, across, &to, 0);
     }
 }

@@ -94,7 +94,7 @@ INLINE void gemm_job(local SharedMemory *shared, uint slots, global ushort *aren
     uint filter = job->filter_tile * part.tile_filters + part.column;
     Destination to[2];
     UNROLLED(b, 2) if (b < blocks) {
-        to[b] = destination_of(s, pixel + 64 * b, job->pixels, filter);
+        find_destination(to + b, s, pixel + 64 * b, job->pixels, filter);
         UNROLLED(h, 2) asm volatile("" : "+r"(to[b].images[h]), "+r"(to[b].places[h]), "+r"(to[b].room[h]));
     }
     if (shfl(0, s->residual.pitch, 0)) UNROLLED(b, 2) UNROLLED(h, 2) UNROLLED(i, 2) if (b < blocks && 4 * i < across) {
