@@ -29,6 +29,7 @@ import numpy as np
 from yolocl.errors import YoloclError
 from yolocl.media.headers import find_format
 from yolocl.media.images import Pixels, decode_image, decode_jpeg_into, read_image_file
+from yolocl.util.python import python_command
 
 Answer = TypeVar("Answer")
 
@@ -37,7 +38,7 @@ PICTURES_IN_A_CALL = 4
 _SLOT_BYTES = 8 << 20  # larger pictures come slowly enough for threads
 _SLOTS_FOR_EACH = 48  # worker. Only those that are written take memory
 _CLOSE_ON_EXEC = 1
-_PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from yolocl.pipeline.processes import serve; serve()"
+_PROGRAM = "from yolocl.pipeline.processes import serve; serve()"
 _SETTINGS = {
     **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
     **dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(4 * _SLOT_BYTES)),  # so it reuses pages
@@ -143,7 +144,7 @@ class Workers:
     def _start(self, memory: int, slots: list[int]) -> None:
         ours, theirs = Pipe()
         files = theirs.fileno(), memory
-        command = [sys.executable, "-c", _PROGRAM, *map(str, files), *sys.path]
+        command = python_command(_PROGRAM, *map(str, files))
         streams: dict[str, Any] = dict.fromkeys(["stdin", "stdout"], subprocess.DEVNULL)
         if sys.__stderr__ is None:  # it was closed, and libjpeg would write to the next file that the worker opens
             streams["stderr"] = subprocess.DEVNULL

@@ -7,12 +7,12 @@ import os
 import platform
 import signal
 import subprocess
-import sys
 from importlib import metadata
 from typing import Any, NamedTuple
 
 import yolocl
 from yolocl.runtime.devices import list_devices
+from yolocl.util.python import python_command
 
 _MODEL = ("--model", "codes", "--size", "160")  # bundled, so nothing is downloaded
 _ITERATIONS = 20
@@ -24,7 +24,7 @@ _VARIABLES = (*_DRIVERS_VARIABLES, "YOLOCL_DEVICE", "YOLOCL_NO_MEASURE")  # not 
 _FIELDS = ("index", "name", "kind", "platform", "driver", "language", "compute_units", "largest_group")
 _SIZES = ("memory", "largest_buffer", "local_memory", "shares_host_memory")
 _LIST_DEVICES = f"from {__name__} import print_devices; print_devices()"
-_COMMAND = "from yolocl.__main__ import run; sys.exit(run())"
+_COMMAND = "import sys; from yolocl.__main__ import run; sys.exit(run())"
 
 
 class _Outcome(NamedTuple):
@@ -87,8 +87,7 @@ def _try(index: int, precision: str) -> tuple[bool, dict[str, str]]:
 
 
 def _run(code: str, *arguments: str) -> _Outcome:
-    """In a Python that finds the same modules as this one. Left alone, it would look in the working folder first."""
-    command = [sys.executable, "-c", f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; {code}", *arguments]
+    command = python_command(code, *arguments)
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIME_LIMIT)
         output, errors, ending = done.stdout, done.stderr, _ending(done.returncode)
