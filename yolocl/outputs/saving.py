@@ -61,7 +61,7 @@ def save_pictures(
         yield from (event if isinstance(event, End) else SavedPicture(*event) for event in events)
         return
     cores = usable_cores()
-    groups = _in_groups(_named(events, folder), PICTURES_IN_A_CALL if workers else 1)
+    groups = _in_groups(_named(events, folder))
     threads = 2 * cores if workers else cores + 4  # they also wait for the disk, and for a worker
     with closing(OrderedMap(partial(_save_group, folder, options, workers), groups, threads, cores)) as saved:
         for group, error in saved:
@@ -97,17 +97,17 @@ def _named(events: Iterable[DetectEvent], folder: OutputFolder) -> Iterator[Save
         yield SavedPicture(picture, found, name)
 
 
-def _in_groups(events: Iterable[SavedPicture | End], size: int) -> Iterator[list[SavedPicture | End]]:
+def _in_groups(events: Iterable[SavedPicture | End]) -> Iterator[list[SavedPicture | End]]:
     """Only pictures that a worker can save share a group, and none waits for a later batch."""
     group: list[SavedPicture | End] = []
     try:
         for event in events:
-            is_shared = isinstance(event, SavedPicture) and place_of(event.picture.pixels)
-            if group and not is_shared:
+            shared = event.picture if isinstance(event, SavedPicture) and place_of(event.picture.pixels) else None
+            if group and not shared:
                 yield group
                 group = []
             group.append(event)
-            if len(group) == size or not is_shared or (isinstance(event, SavedPicture) and event.picture.ends_batch):
+            if not shared or shared.ends_batch or len(group) == PICTURES_IN_A_CALL:
                 yield group
                 group = []
     except Exception:  # the pictures before an error are still saved
@@ -124,8 +124,9 @@ def _save_group(
     error: Exception | None = None
     try:
         for event in group:
-            event, copy = (event, None) if isinstance(event, End) else _prepare(folder, options, event)
-            if copy and isinstance(event, SavedPicture):
+            if isinstance(event, SavedPicture) and (event := _prepare(folder, options, event)).copied:
+                assert event.name is not None
+                copy = Copy(event.name, event.found, options.style, event.picture.scene.overlay)
                 if workers and (place := place_of(event.picture.pixels)):
                     shared[len(saved)] = copy._replace(found=replace(copy.found, image=None)), place
                 else:
@@ -140,8 +141,8 @@ def _save_group(
     return saved, error
 
 
-def _prepare(folder: OutputFolder, options: SaveOptions, event: SavedPicture) -> tuple[SavedPicture, Copy | None]:
-    """Does all but an image's copy."""
+def _prepare(folder: OutputFolder, options: SaveOptions, event: SavedPicture) -> SavedPicture:
+    """Does all but an image's copy, which is due if the result says `copied`."""
     picture, found, name = event[:3]
     assert name is not None
     if options.subfolders:
@@ -151,11 +152,11 @@ def _prepare(folder: OutputFolder, options: SaveOptions, event: SavedPicture) ->
         if options.crops:
             _save_crops(folder, found, stem, name.suffix)
     if not options.copies or (options.clips and not picture.position and not len(found)):
-        return event, None
+        return event
     if picture.position:
         draw_on(picture.pixels, found, options.style, picture.scene.overlay)
-        return event._replace(for_encoder=encoder_frame(picture.pixels)), None
-    return event._replace(copied=True), Copy(name, found, options.style, picture.scene.overlay)
+        return event._replace(for_encoder=encoder_frame(picture.pixels))
+    return event._replace(copied=True)
 
 
 def _save_crops(folder: OutputFolder, found: Detections, stem: PurePath, wanted_suffix: str) -> None:
