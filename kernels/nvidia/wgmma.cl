@@ -7,7 +7,7 @@
 //   warp 2         publishes finished jobs
 //   warps 4 to 7   load pixels into the slots: by im2col, or as patches
 //   warps 8 to 15  do the GEMM and the epilogue, as two warpgroups. They split a tile by pixels, or by filters if it
-//                  has only 64 pixels
+//                  has only 64 pixels. The smallest tiles are left to one, since both would read all their pixels
 //
 // A slot holds `steps_per_slot` steps: first their weights, then their pixels. With im2col, a step has a row of 128
 // bytes for each filter or pixel, in wgmma's 128-byte swizzle. Weights are stored as [filter tile][step], already in

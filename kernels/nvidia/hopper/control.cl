@@ -6,13 +6,19 @@ INLINE global const uint4 *weights_of(global const uint4 *constants, local const
     return constants + s->weights + step * s->tile_filters * (step_depth(s) / 8);
 }
 
+// This lane's two words of a Stage.
+INLINE uint2 words_of(global const Stage *stage, uint lane) {
+    global const uint *words = (global const uint *)stage;
+    return (uint2)(words[lane], words[min(lane + 32, (uint)STAGE_WORDS - 1)]);
+}
+
 INLINE void schedule_jobs(local SharedMemory *shared, JobQueue queue, uint lane) {
     uint stage = 0;
-    uint first = 0;     // that stage's first job
-    uint next = 0;      // the next stage's
-    uint low_word = 0;  // this lane's two words of the Stage
-    uint high_word = 0;
+    uint first = 0;                    // that stage's first job
+    uint next = first_jobs(queue)[1];  // the next stage's
+    uint2 words = words_of(queue.stages, lane);
     bool after_guest = false;
+    bool early = false;
     for (uint n = 0;; n++) {
         uint ticket = shfl(0, lane == 0 ? draw_ticket(queue) : 0, 0);
         uint turn = ticket >= tickets_in_a_launch(queue);
@@ -28,14 +34,12 @@ INLINE void schedule_jobs(local SharedMemory *shared, JobQueue queue, uint lane)
                 first = shfl(0, start, passed);
                 next = shfl(0, start, passed + 1);
             }
-            global const uint *words = (global const uint *)(queue.stages + stage);
-            low_word = words[lane];
-            high_word = words[min(lane + 32, (uint)STAGE_WORDS - 1)];
+            words = words_of(queue.stages + stage, lane);
         }
         local Job *job = shared->jobs + n % JOBS;
         mbarrier_wait(shared->vacated + n % JOBS, n / JOBS - 1);
-        ((local uint *)job)[lane] = low_word;
-        if (lane + 32 < STAGE_WORDS) ((local uint *)job)[lane + 32] = high_word;
+        ((local uint *)job)[lane] = words.x;
+        if (lane + 32 < STAGE_WORDS) ((local uint *)job)[lane + 32] = words.y;
         sync_warp();
         if (lane == 0) {
             job->running = ticket < queue.jobs;
@@ -44,10 +48,13 @@ INLINE void schedule_jobs(local SharedMemory *shared, JobQueue queue, uint lane)
         warp_arrive(shared->announced + n % JOBS);
         if (ticket >= queue.jobs) return;
         await_inputs(job, queue, lane, 32, after_guest);
-        warp_arrive(shared->ready + n % JOBS);
+        if (early) mbarrier_wait(&shared->next_wanted, n - 1);
+        // A ticket drawn too early would keep a job from an idle multiprocessor. But a job of one slot is over sooner
+        // than the next is drawn and prepared, which therefore starts now if the stage has jobs enough for all.
+        early = job->stage.steps <= job->stage.steps_per_slot && ticket + get_num_groups(0) < next;
         after_guest = IS_GUEST(&job->stage);
-        // A ticket drawn too early would keep a job from an idle multiprocessor.
-        mbarrier_wait(&shared->next_wanted, n);
+        warp_arrive(shared->ready + n % JOBS);
+        if (!early) mbarrier_wait(&shared->next_wanted, n);
     }
 }
 

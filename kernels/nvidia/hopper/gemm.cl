@@ -20,6 +20,7 @@ INLINE void wgmma(float *sums, int filters, uint pixels_at, uint weights_at, boo
 typedef struct {
     uint tile_pixels, tile_filters, per_slot, steps, splits;
     uint row, column;  // where its sums start in the tile
+    uint warps;        // that share the tile
 } Part;
 
 // Taking values from lane 0 shows the assembler that they are uniform, as wgmma's descriptors must be. That also goes
@@ -33,7 +34,16 @@ INLINE Part part_of(local const Job *job, uint warp, int blocks, int filters) {
     part.splits = shfl(0, job->stage.splits.value, 0);
     part.row = part.tile_pixels == 64 ? 0 : warp / 4 * 64 * blocks;
     part.column = part.tile_pixels == 64 ? warp / 4 * filters : 0;
+    part.warps = part.tile_pixels == 64 && part.tile_filters == filters ? 4 : 8;
     return part;
+}
+
+// For a warpgroup that has no part in the job.
+INLINE void follow_slots(local SharedMemory *shared, Part part, uint *used) {
+    _Pragma("unroll 1") for (uint step = 0; step < part.steps; step += part.per_slot, ++*used) {
+        mbarrier_wait(shared->full + *used % SLOTS, *used / SLOTS);
+        warp_arrive(shared->empty + *used % SLOTS);
+    }
 }
 
 // The last step is left in flight.
@@ -75,6 +85,10 @@ INLINE void gemm_job(local SharedMemory *shared, uint slots, global ushort *aren
     local const Job *job = shared->jobs + n % JOBS;
     local const Stage *s = &job->stage;
     Part part = part_of(job, warp, blocks, filters);
+    if (blocks == 1 && filters <= 64 && warp >= part.warps) {
+        follow_slots(shared, part, used);
+        return;
+    }
     bool patches = filters < 256 && shfl(0, s->patches, 0);
     uint lane = get_local_id(0) % 32;
     int across = filters / 32;
@@ -108,7 +122,7 @@ INLINE void gemm_job(local SharedMemory *shared, uint slots, global ushort *aren
 
     if (shfl(0, pixel >= job->pixels, 0)) return;
     if (count <= 4 && part.splits > 1) {
-        splitk_partials += (job->tile * 8 + warp) * part.splits * count * 128;
+        splitk_partials += (job->tile * part.warps + warp) * part.splits * count * 128;
         store_partials(splitk_partials, sums, count, job->split);
         sync_warp();
         uint before = lane == 0 ? inc_acq_rel(arrivals + job->tile * 8 + warp, part.splits - 1) : 0;

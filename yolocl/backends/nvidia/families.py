@@ -125,7 +125,8 @@ class Wgmma(KernelFamily):
     guest_bytes = 40 << 10
     step_latency = 0
     tiles: ClassVar = {
-        **{(64, 2 * filters): (1, filters) for filters in (32, 64, 128)},
+        **{(64, filters): (1, filters) for filters in (32, 64)},  # by one warpgroup
+        **{(64, 2 * filters): (1, filters) for filters in (64, 128)},
         **{(128, filters): (1, filters) for filters in (32, 64, 128, 256)},
         **{(256, filters): (2, filters) for filters in (32, 64, 128)},
     }
@@ -143,8 +144,9 @@ class Wgmma(KernelFamily):
 
         Each divisor is in bytes a cycle, from a timeline on an H200. The last is the L2 cache's, for bulk copies.
         """
-        blocks, filters = self.tiles[tiling.pixels, tiling.filters]
-        rows = 2 * blocks * (64 * -(-filters // 128) + filters)  # of both warpgroups
+        _, filters = self.tiles[tiling.pixels, tiling.filters]
+        shares = tiling.pixels * tiling.filters // (64 * filters)  # the blocks of all warpgroups
+        rows = shares * (64 * -(-filters // 128) + filters)
         weight_bytes = 2 * tiling.filters * tiling.step_depth
         filling = weight_bytes / 256 + (tiling.step_bytes - weight_bytes) / (56 if tiling.patches else 88)
         local = 2 * rows * tiling.step_depth / 128 + filling
