@@ -66,7 +66,8 @@ class KernelFamily(ABC):
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return 1
 
-    def step_cycles(self, tiling: TensorCoreTiling) -> float:
+    def step_cycles(self, tiling: TensorCoreTiling, busy: float) -> float:
+        """`busy` is the share of the multiprocessors that have a job."""
         return max(tiling.step_bytes / L2_BYTES_PER_CYCLE, tiling.step_products / _PRODUCTS_PER_CYCLE)
 
     def spare_tilings(self) -> list[TensorCoreTiling]:
@@ -139,18 +140,19 @@ class Wgmma(KernelFamily):
     def steps_per_slot(self, tiling: TensorCoreTiling) -> int:
         return self._SLOT_BYTES // tiling.step_bytes
 
-    def step_cycles(self, tiling: TensorCoreTiling) -> float:
+    def step_cycles(self, tiling: TensorCoreTiling, busy: float) -> float:
         """Most tiles are bound by local memory, from which each instruction reads both its operands anew.
 
-        Each divisor is in bytes a cycle, from a timeline on an H200. The last is the L2 cache's, for bulk copies.
+        Each divisor is in bytes a cycle, from timelines on an H200.
         """
         _, filters = self.tiles[tiling.pixels, tiling.filters]
         shares = tiling.pixels * tiling.filters // (64 * filters)  # the blocks of all warpgroups
         rows = shares * (64 * -(-filters // 128) + filters)
         weight_bytes = 2 * tiling.filters * tiling.step_depth
-        filling = weight_bytes / 256 + (tiling.step_bytes - weight_bytes) / (56 if tiling.patches else 88)
+        filling = weight_bytes / 512 + (tiling.step_bytes - weight_bytes) / (48 if tiling.patches else 88)
         local = 2 * rows * tiling.step_depth / 128 + filling
-        return max(local, tiling.step_bytes / 48, tiling.step_products / (0.9 * _PRODUCTS_PER_CYCLE))
+        from_l2 = tiling.step_bytes / min(60, 44 / busy)  # one multiprocessor's limit, and its share of the cache's
+        return max(local, from_l2, tiling.step_products / (0.9 * _PRODUCTS_PER_CYCLE))
 
     def spare_tilings(self) -> list[TensorCoreTiling]:
         return [TensorCoreTiling(*tile) for tile in self.tiles]

@@ -40,4 +40,5 @@ def _cycles(family: KernelFamily, conv: Conv, tiling: TensorCoreTiling, batch: i
     steps, waves = -(-tiling.steps(conv) // splits), tiling.tiles(conv, batch) * splits / units
     # In a batch, the next stage fills the multiprocessors that this one's last wave leaves idle.
     rounds = waves + 0.2 if batch > 1 and waves > 1 else -(-waves // 1)
-    return max(rounds * (steps * family.step_cycles(tiling) + ending), steps * family.step_latency + ending)
+    step = family.step_cycles(tiling, min(waves, 1))
+    return max(rounds * (steps * step + ending), steps * family.step_latency + ending)
