@@ -8,6 +8,7 @@ import numpy as np
 
 from yolocl.engine.calls import Call, pack_argument
 from yolocl.engine.workspace import Workspace, activation_settings
+from yolocl.graph.network import Floats
 from yolocl.plan import stages
 from yolocl.plan.stages import Stage, Tensor
 from yolocl.runtime.launch import Kernel, Launch, fit_group
@@ -48,9 +49,8 @@ class CommonKernels:
         source, output = stage.source, stage.output
         match stage:
             case stages.LocalConv():
-                kernel, bias = stage.filters()
-                weights, biases = kernel.transpose(0, 1, 2, 4, 5, 3), bias.transpose(1, 2, 0)
-                tasks, length = output.shape.pixels * output.span, source.shape.channels
+                weights, biases = _local_weights(stage, self.vector)
+                tasks, length = output.shape.pixels * output.span // self.vector, source.shape.channels
                 images = max(n for n in range(1, _MOST_IMAGES_IN_A_TEAM + 1) if self.workspace.batch % n == 0)
                 arguments: tuple[Any, ...] = source, output, stage.window, weights, biases
                 return self._in_teams("local", "local_conv", tasks, length, *arguments, images=images)
@@ -107,7 +107,7 @@ class CommonKernels:
         """
         launch = self.bind(file, name, tasks, *arguments, macros={"IMAGES": images})
         group_size = launch.group_size[0]
-        team_size = min(1 << (-(-length // (images * _VALUES_PER_MEMBER)) - 1).bit_length(), group_size)
+        team_size = min(1 << (-(-length // (min(images, 2) * _VALUES_PER_MEMBER)) - 1).bit_length(), group_size)
         launch.kernel.set(1 + len(arguments), team_size)
         groups = -(-tasks // (group_size // team_size))
         return Launch(launch.kernel, lambda given: (groups, -(-given // images)), launch.group_size)
@@ -115,6 +115,16 @@ class CommonKernels:
 
 def _call(file: str, name: str, items: int, *arguments: Any, macros: Macros | None = None) -> Call:
     return Call(f"common/{file}.cl", name, items, arguments, macros or {})
+
+
+def _local_weights(stage: stages.LocalConv, vector: int) -> tuple[Floats, Floats]:
+    """With the biases, as kernels/common/local.cl reads them."""
+    kernel, bias = stage.filters()
+    missing = stage.output.span - len(bias)
+    if missing:  # padding by nothing would still copy
+        kernel = np.pad(kernel, ((0, 0), (0, 0), (0, missing), (0, 0), (0, 0), (0, 0)))
+    vectors = kernel.reshape(stage.output.shape.pixels, -1, vector, *kernel.shape[3:])
+    return vectors.transpose(0, 1, 4, 5, 3, 2), np.pad(bias, ((0, missing), (0, 0), (0, 0))).transpose(1, 2, 0)
 
 
 def _softmax_starts(stage: stages.SoftmaxStage) -> list[int]:
