@@ -6,7 +6,7 @@ import pytest
 from tests.support.devices import device_for
 from yolocl.backends import registry
 from yolocl.backends.gpu import self_test
-from yolocl.errors import DeviceError, InputError, YoloclWarning
+from yolocl.errors import DeviceError, InputError
 from yolocl.plan.precision import FP16, FP32
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
@@ -14,7 +14,6 @@ from yolocl.runtime.devices import Device
 
 @pytest.fixture
 def context():
-    """A new one, since a self-test's outcome is kept for each context."""
     device = device_for("gpu")
     return Context(replace(device, kind="gpu"), device.handle)
 
@@ -25,7 +24,6 @@ def context():
 )
 def test_tensor_cores_are_chosen_for_half_precision(context, monkeypatch, capability, name):
     monkeypatch.setattr(Device, "compute_capability", capability)
-    monkeypatch.setattr(self_test, "self_test", lambda backend: None)
     assert registry.open_backend(context, None, FP16).name == name
     assert registry.open_backend(context, None, FP32).name == "gpu"
 
@@ -36,24 +34,13 @@ def test_tensor_cores_are_chosen_for_half_precision(context, monkeypatch, capabi
 )
 def test_only_turing_cards_with_tensor_cores_use_them_by_default(card, name, monkeypatch):
     monkeypatch.setattr(Device, "compute_capability", 75)
-    monkeypatch.setattr(self_test, "self_test", lambda backend: None)
     device = replace(device_for("gpu"), name=card, kind="gpu")
     assert registry.open_backend(Context(device, device.handle), None, FP16).name == name
 
 
 def test_turings_kernels_can_be_asked_for_on_a_later_card(context, monkeypatch):
     monkeypatch.setattr(Device, "compute_capability", 90)
-    monkeypatch.setattr(self_test, "self_test", lambda backend: None)
     assert registry.open_backend(context, "nvidia-turing", FP16).name == "nvidia-turing"
-
-
-def test_a_failed_self_test_gives_the_portable_kernels_and_a_warning(context, monkeypatch):
-    monkeypatch.setattr(Device, "compute_capability", 90)
-    monkeypatch.setattr(self_test, "self_test", lambda backend: "they are broken")
-    with pytest.warns(YoloclWarning, match="they are broken. Using the portable kernels"):
-        assert registry.open_backend(context, None, FP16).name == "gpu"
-    with pytest.raises(DeviceError, match="they are broken"):
-        registry.open_backend(context, "nvidia", FP16)
 
 
 def test_the_self_test_notices_wrong_results(context, monkeypatch):

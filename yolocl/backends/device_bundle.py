@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
@@ -13,6 +12,7 @@ from yolocl.backends.cpu.int8.instructions import INSTRUCTION_SETS, processor_fe
 from yolocl.backends.gpu.backend import GpuBackend
 from yolocl.backends.gpu.rates import Rates
 from yolocl.backends.registry import open_backend
+from yolocl.backends.release import release_checksum
 from yolocl.engine.interface import Backend
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import DeviceError, InputError, YoloclWarning
@@ -23,10 +23,7 @@ from yolocl.runtime.context import Context, context_for, device_errors
 from yolocl.runtime.devices import Device, list_devices
 from yolocl.runtime.sources import Recipe
 from yolocl.runtime.tuning_format import table_from_json, table_to_json
-from yolocl.util.paths import data_folder
 from yolocl.util.stored import fields_of
-
-_DECIDING = ("plan", "engine", "backends")  # the packages that decide which programs a model needs
 
 
 class _BundledContext(Context):
@@ -40,7 +37,7 @@ class _BundledContext(Context):
         binary = self._bundle.files.get(_file_name(recipe))
         if binary:
             return self._build(recipe.options, self.handle.devices, [binary])
-        if self._bundle.fields.get("release") == _release():
+        if self._bundle.fields.get("release") == release_checksum():
             raise DeviceError(
                 f"{self._bundle.path} lacks a kernel that this needs. It was made for "
                 f"{self._bundle.fields.get('made_for')}.\nRun `yolocl compile` with the options that you use now."
@@ -57,7 +54,12 @@ def bundle_of(path: Path, backend: KernelBackend, made_for: str) -> Bundle:
     from yolocl.backends.cpu.int8.backend import Int8CpuBackend
 
     context = backend.context
-    fields = {"kind": "device", "device": _identity(context.device), "made_for": made_for, "release": _release()}
+    fields = {
+        "kind": "device",
+        "device": _identity(context.device),
+        "made_for": made_for,
+        "release": release_checksum(),
+    }
     stages, choices = table_to_json(backend.tuning.known)
     settings = {"backend": backend.name, "precision": backend.precision.name, "tuning": choices, "tuned_stages": stages}
     if rates := vars(backend).get("rates"):  # only if a choice has needed them
@@ -95,14 +97,6 @@ def open_device_bundle(bundle: Bundle, request: str | None, threads: int | None)
     if isinstance(backend, GpuBackend):
         backend.rates = rates
     return backend
-
-
-@cache
-def _release() -> str:
-    """A checksum of everything that decides which programs a model needs."""
-    package = Path(__file__).resolve().parents[1]
-    sources = [data_folder("kernels").rglob("*.cl"), *((package / name).rglob("*.py") for name in _DECIDING)]
-    return checksum(b"".join(path.read_bytes() for paths in sources for path in sorted(paths)))
 
 
 def _file_name(recipe: Recipe) -> str:

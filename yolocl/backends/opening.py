@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar, runtime_checkable
 
 from yolocl.backends.reference import ReferenceBackend
-from yolocl.backends.registry import open_backend
+from yolocl.backends.registry import SelfTestError, open_backend
 from yolocl.engine.interface import Backend
-from yolocl.errors import InputError
+from yolocl.errors import DeviceError, InputError
 from yolocl.plan.precision import FP32, Precision
 from yolocl.runtime.bundles import read_bundle
 from yolocl.runtime.choice import on_first_device, requested_device
@@ -23,7 +24,9 @@ Outcome = TypeVar("Outcome")
 class _HasPortableKernels(Protocol):
     """A vendor's backend. Its self-test cannot build every variant that a model may need."""
 
-    def portable_instead(self, error: BuildError) -> Backend: ...
+    def on_trial(self) -> AbstractContextManager[None]: ...
+
+    def portable_instead(self, error: DeviceError) -> Backend: ...
 
 
 def on_first_backend(
@@ -36,6 +39,7 @@ def on_first_backend(
 ) -> Outcome:
     """Calls `use` with a backend, and whether no other device is left. One that cannot build is passed over.
 
+    `use` may build a network's kernels but not run them, since the backend's self-test may still be under way.
     With no `device`, it is YOLOCL_DEVICE, or else the bundle's, or else the fastest.
     """
     device = requested_device(device)
@@ -50,10 +54,13 @@ def on_first_backend(
 
     def attempt(chosen: Device, is_last: bool) -> Outcome:
         backend = _on_device(chosen, name, precision, threads)
-        try:
+        if not isinstance(backend, _HasPortableKernels):
             return use(backend, is_last)
-        except BuildError as error:
-            if name is None and isinstance(backend, _HasPortableKernels):
+        try:
+            with backend.on_trial():
+                return use(backend, is_last)
+        except (BuildError, SelfTestError) as error:
+            if name is None:
                 return use(backend.portable_instead(error), is_last)
             raise
 

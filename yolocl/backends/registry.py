@@ -18,6 +18,10 @@ from yolocl.runtime.devices import Device
 _NO_TENSOR_CORES = re.compile(r"GTX 16|MX[45]50|\bT(400|500|550|600|1000|1200|2000)\b")
 
 
+class SelfTestError(DeviceError):
+    """A vendor's kernels cannot be trusted on this device."""
+
+
 class BackendType(Protocol):
     @property
     def precisions(self) -> tuple[Precision, ...]: ...

@@ -40,7 +40,7 @@ class KernelBackend(ABC):
 
     @classmethod
     def open(cls, context: Context, precision: Precision) -> KernelBackend:
-        """As the registry opens it. A family that has variants or a self-test chooses and tests here."""
+        """As the registry opens it. A family that has variants chooses here."""
         return cls(context, precision)
 
     @property

@@ -1,5 +1,7 @@
 """A variant of the tensor-core kernels that the self-test did not build may fail, and the model still runs."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.support.devices import device_for, load_open, model_of
@@ -28,6 +30,7 @@ def backend(monkeypatch):
         return program(context, file, *rest, **more)
 
     chosen = MmaBackend(context_for(device_for("gpu")), FP16)
+    monkeypatch.setattr(chosen, "on_trial", nullcontext)
     monkeypatch.setattr(Context, "program", failing)
     monkeypatch.setattr(opening, "open_backend", lambda *_: chosen)
     monkeypatch.setattr(portable, "TILE_SPEEDS", {SMALL_TILE: 1.0})

@@ -30,7 +30,7 @@ def test_convolutions(tile, split, monkeypatch, tmp_path):
     assert {(tiling[:2], tiling.splits > 1) for tiling in used} >= {(tile, split)}
 
 
-@pytest.mark.parametrize(("tile", "split"), [((64, 64), True), ((128, 32), False), ((256, 128), False)], ids=str)
+@pytest.mark.parametrize(("tile", "split"), [((64, 32), True), ((128, 32), False), ((256, 128), False)], ids=str)
 def test_patches(tile, split, monkeypatch, tmp_path):
     check_patches(tmp_path, simulated_hopper(monkeypatch, tmp_path), tile, split, width=10, height=6)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import ClassVar
 
-from yolocl.backends.gpu import self_test
 from yolocl.backends.gpu.vendor import VendorBackend
-from yolocl.backends.nvidia import stem
+from yolocl.backends.nvidia import stem, trial
 from yolocl.backends.nvidia.families import KernelFamily, Mma, TuringMma, Wgmma
 from yolocl.backends.nvidia.guests import Guest, bind_stage, can_host, is_light
 from yolocl.backends.nvidia.persistent import PersistentLaunch, TiledConv
@@ -47,12 +47,15 @@ class MmaBackend(VendorBackend):
     def open(cls, context: Context, precision: Precision) -> MmaBackend:
         """This class, or the newest before it that the device can run."""
         capability = context.device.compute_capability
-        kind = cls if capability == _HOPPER else MmaBackend
+        if capability < _TURING:
+            need = "they need an NVIDIA GPU of compute capability 7.5 or later"
+            raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {need}")
         if capability < _AMPERE or cls is TuringBackend:
-            kind = TuringBackend
-        if context.compiles and (fault := _tensor_core_fault(context, kind)):
-            raise DeviceError(f"The tensor-core kernels do not work on {context.device.name}: {fault}")
-        return kind(context, precision)
+            return TuringBackend(context, precision)
+        return (cls if capability == _HOPPER else MmaBackend)(context, precision)
+
+    def on_trial(self) -> AbstractContextManager[None]:
+        return trial.on_trial(self) if self.context.compiles else nullcontext()
 
     def choices(self, conv: Conv, batch: int) -> list[KernelConfig]:
         if conv.source.span == NARROW_SPAN:
@@ -139,14 +142,6 @@ class TuringBackend(MmaBackend):
 class HopperBackend(MmaBackend):
     name = "nvidia"
     family_type = Wgmma
-
-
-@cache
-def _tensor_core_fault(context: Context, kind: type[MmaBackend]) -> str | None:
-    if context.device.compute_capability < _TURING:
-        return "they need an NVIDIA GPU of compute capability 7.5 or later"
-    # A kernel that fails can spoil its context, so the test has one of its own.
-    return self_test.self_test(kind(Context(context.device, context.device.handle), FP16))
 
 
 def _is_tiling(choice: KernelConfig) -> bool:
