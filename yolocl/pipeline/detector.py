@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -24,6 +24,7 @@ from yolocl.util.resources import usable_cores
 
 _LONG_LIST_BATCHES, _LONG_LIST_IMAGES = 8, 32  # from which on threads repay their start
 _CORES_TO_FILL_A_BUS = 12
+_CANDIDATES_FOR_PARALLEL_NMS = 10_000
 
 
 class Detector:
@@ -36,12 +37,12 @@ class Detector:
         # Tiles are merged with all classes in view, since a piece under another name must be seen to be dropped.
         self._of_a_view = self.settings._replace(classes=None) if self.tile and not options.agnostic else self.settings
         self._calls = dict.fromkeys(runners, 0)
-        self._lock = threading.Lock()
+        self._lock, self._in_nms = threading.Lock(), threading.Lock()
 
     def with_options(self, options: DetectOptions) -> Detector:
         """On the same devices, whose load the two count together."""
         other = Detector(list(self._calls), options)
-        other._calls, other._lock = self._calls, self._lock
+        other._calls, other._lock, other._in_nms = self._calls, self._lock, self._in_nms
         return other
 
     @property
@@ -106,7 +107,14 @@ class Detector:
     def _submit(self, runner: Runner, batch: Batch, sizes: list[Size]) -> Callable[[], list[Detections]]:
         """Sends a batch, and gives the call that waits for its results."""
         pending = runner.engine().submit(batch, self.settings.thresh)
-        return lambda: to_detections(pending(), sizes, self._of_a_view, runner.network, runner.names, runner.name)
+
+        def finish() -> list[Detections]:
+            candidates = pending()
+            # NumPy lets go of Python's lock in each of NMS's many short calls. Two threads would hand it to and fro.
+            with self._in_nms if len(candidates) < _CANDIDATES_FOR_PARALLEL_NMS else nullcontext():
+                return to_detections(candidates, sizes, self._of_a_view, runner.network, runner.names, runner.name)
+
+        return finish
 
     def _tiled(self, runner: Runner, image: ImageLike, tile: Size) -> Detections:
         pixels = as_frame(image, runner.image_channels())
