@@ -36,9 +36,9 @@ def with_workers(monkeypatch):
     """Returns the list of the functions that they have run."""
 
     def use():
-        called, call = [], processes._Worker.call
+        called, call = [], processes._Line.call
         monkeypatch.setattr("yolocl.cli.commands.detect.open_workers", lambda *_: closing(Workers(2)))
-        monkeypatch.setattr(processes._Worker, "call", lambda *all_: called.append(all_[1].__name__) or call(*all_))
+        monkeypatch.setattr(processes._Line, "call", lambda *all_: called.append(all_[1].__name__) or call(*all_))
         return called
 
     return use
@@ -138,6 +138,14 @@ def test_a_workers_warnings_and_its_end_are_reported():
                 workers.call(os._exit, 7)
 
 
+def test_a_call_goes_to_the_worker_that_has_least_to_do():
+    with closing(Workers(2)) as workers, workers._borrowed() as first:
+        (other,) = {workers.call(os.getpid) for _ in range(3)}
+        with workers._borrowed() as second:
+            assert first.worker.process.pid != second.worker.process.pid == other
+            assert {workers.call(os.getpid) for _ in range(2)} == {first.worker.process.pid, other}
+
+
 def test_workers_end_when_the_job_is_killed():
     script = (
         "import os; from yolocl.pipeline.processes import *; w = Workers(2); w.call(abs, 1); os.kill(os.getpid(), 9)"
@@ -168,7 +176,7 @@ def test_a_failed_start_leaves_no_process_and_needs_no_thread(monkeypatch):
         return started[0]
 
     monkeypatch.setattr(subprocess, "Popen", only_one)
-    monkeypatch.setattr(processes, "threading", None)
+    monkeypatch.setattr(processes.threading, "Thread", None)
     with pytest.raises(BlockingIOError):
         Workers(2)
     assert started[0].returncode == -signal.SIGKILL
@@ -177,7 +185,7 @@ def test_a_failed_start_leaves_no_process_and_needs_no_thread(monkeypatch):
 @pytest.mark.parametrize(
     ("images", "cores", "kind", "channels", "count"),
     [
-        (1000, 8, "gpu", 3, 8),
+        (1000, 8, "gpu", 3, 7),
         (999, 8, "gpu", 3, 0),
         (1000, 7, "gpu", 3, 0),
         (1000, 8, "cpu", 3, 0),
@@ -187,7 +195,7 @@ def test_a_failed_start_leaves_no_process_and_needs_no_thread(monkeypatch):
 def test_only_a_long_job_on_many_cores_and_a_gpu_starts_them(images, cores, kind, channels, count, monkeypatch):
     monkeypatch.setattr(jobs, "usable_cores", lambda: cores)
     monkeypatch.setattr(jobs, "memory_limit", lambda: None)
-    monkeypatch.setattr(jobs, "Workers", lambda count: SimpleNamespace(count=count, close=lambda: None))
+    monkeypatch.setattr(jobs, "Workers", lambda count, pins: SimpleNamespace(count=count, close=lambda: None))
     backend = SimpleNamespace(device=SimpleNamespace(kind=kind))
     detector = SimpleNamespace(runner=SimpleNamespace(backend=backend, image_channels=lambda: channels))
     with jobs.open_workers([Source("a.jpg", None, "a.jpg")] * images, detector) as workers:

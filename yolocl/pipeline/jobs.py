@@ -19,6 +19,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import InputError, YoloclWarning
 from yolocl.media.images import Pixels, decode_image
 from yolocl.media.planes import PlaneReader
@@ -27,10 +28,11 @@ from yolocl.pipeline.batching import BATCH_BYTES
 from yolocl.pipeline.classifier import Classification, Classifier
 from yolocl.pipeline.detector import Detector
 from yolocl.pipeline.pictures import NO_PIXELS, End, Picture
-from yolocl.pipeline.processes import PICTURES_IN_A_CALL, Workers
+from yolocl.pipeline.processes import CALLS_FOR_EACH, PICTURES_IN_A_CALL, Workers
 from yolocl.pipeline.sources import Source
 from yolocl.pipeline.threads import OrderedMap, Ready
 from yolocl.results.detections import Detections
+from yolocl.runtime.pins import Pins
 from yolocl.util.resources import memory_limit, usable_cores
 
 Found = TypeVar("Found")
@@ -79,13 +81,15 @@ def classify_sources(
 
 def open_workers(sources: Sequence[Source], detector: Detector) -> AbstractContextManager[Workers | None]:
     """None where threads do as well, as in a short job or where the network sets the pace, or where memory is short."""
-    device, count, limit = detector.runner.backend.device, min(usable_cores(), _MOST_WORKERS), memory_limit()
+    backend, cores, limit = detector.runner.backend, usable_cores(), memory_limit()
+    count = min(cores - 1, _MOST_WORKERS)  # a thread that holds Python's lock must not wait for a core
     long_job = sum(map(_is_image_file, sources)) >= _IMAGES_FOR_WORKERS
-    has_room = count >= _CORES_FOR_WORKERS and (limit is None or limit >= count * _BYTES_FOR_EACH_WORKER)
-    in_colour = detector.runner.image_channels() == 3
-    if sys.platform == "linux" and long_job and has_room and in_colour and device and device.kind == "gpu":
+    has_room = cores >= _CORES_FOR_WORKERS and (limit is None or limit >= count * _BYTES_FOR_EACH_WORKER)
+    suits = detector.runner.image_channels() == 3 and backend.device and backend.device.kind == "gpu"
+    if sys.platform == "linux" and long_job and has_room and suits:
+        pins = Pins.if_possible(backend.context) if isinstance(backend, KernelBackend) else None
         try:
-            return closing(Workers(count))
+            return closing(Workers(count, pins))
         except OSError as error:
             message = f"worker processes could not be started ({error.strerror}). Using threads, which is slower"
             warnings.warn(message, YoloclWarning, stacklevel=2)
@@ -151,7 +155,7 @@ def _reads_by_workers(
     def decode(group: list[Source]) -> list[tuple[Source, Pixels | None]]:
         return list(zip(group, workers.decode([str(source.location) for source in group]), strict=True))
 
-    calls = _decoders(workers.count)
+    calls = CALLS_FOR_EACH * workers.count
     for is_file, run in itertools.groupby(sources, _is_image_file):
         if not is_file:
             yield from in_threads(run)
@@ -164,7 +168,7 @@ def _reads_by_workers(
                 if pixels is None:
                     yield from in_threads([source])
                 else:
-                    decoded.ahead = min(calls * 5 // 2, calls_ahead(pixels.nbytes))
+                    decoded.ahead = min(calls * 3 // 2, calls_ahead(pixels.nbytes))
                     yield Ready(Picture(source, pixels, pixels))
         finally:
             decoded.close(_STALL_SECONDS)

@@ -19,10 +19,9 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -31,9 +30,13 @@ from yolocl.media.headers import find_format
 from yolocl.media.images import Pixels, decode_image, decode_jpeg_into, read_image_file
 from yolocl.util.python import python_command
 
+if TYPE_CHECKING:  # a worker has no use for OpenCL
+    from yolocl.runtime.pins import Pins
+
 Answer = TypeVar("Answer")
 
 PICTURES_IN_A_CALL = 4
+CALLS_FOR_EACH = 2  # worker. With the next one waiting, it need not idle until a thread here has got Python's lock
 
 _SLOT_BYTES = 8 << 20  # larger pictures come slowly enough for threads
 _SLOTS_FOR_EACH = 48  # worker. Only those that are written take memory
@@ -60,8 +63,8 @@ class Place(NamedTuple):
 class _Slot:
     """The base of a picture's array. It is free again once no array refers to it."""
 
-    def __init__(self, memory: mmap.mmap, place: Place, free: list[int]) -> None:
-        self.place, self._free = place, free
+    def __init__(self, memory: mmap.mmap, place: Place, free: list[int], pins: Pins | None) -> None:
+        self.place, self._free, self.pins = place, free, pins
         self._pixels: Pixels = np.ndarray(place.shape, np.uint8, memory, place.offset)
         self.__array_interface__ = self._pixels.__array_interface__
 
@@ -76,15 +79,24 @@ def place_of(pixels: Pixels) -> Place | None:
 
 class _Worker(NamedTuple):
     process: subprocess.Popen[bytes]
-    connection: Connection
+    connections: list[Connection]  # those that no call is using
     free: list[int]  # slots of its own, whose pages it has mapped already
+
+
+class _Line(NamedTuple):
+    """A connection to a worker."""
+
+    worker: _Worker
+    connection: Connection
 
     def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
         try:
             self.connection.send((function, arguments))
             answer, warned = self.connection.recv()
         except (EOFError, OSError) as error:
-            raise YoloclError(f"a worker process ended, with status {self.process.wait()}; try --resume") from error
+            raise YoloclError(
+                f"a worker process ended, with status {self.worker.process.wait()}; try --resume"
+            ) from error
         for message in warned:
             warnings.warn(message, stacklevel=1)
         return answer  # type: ignore[no-any-return]
@@ -93,10 +105,10 @@ class _Worker(NamedTuple):
 class Workers:
     """For Linux. Any thread may call on them. They must be closed."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, pins: Pins | None = None) -> None:
+        self.count, self._pins = count, pins
         self._workers: list[_Worker] = []
-        self._idle: SimpleQueue[_Worker] = SimpleQueue()
+        self._lines, self._choosing = threading.Semaphore(CALLS_FOR_EACH * count), threading.Lock()
         share = _SLOTS_FOR_EACH * _SLOT_BYTES
         _fill_closed_streams()
         with open(_nameless_file(), "r+b") as file, ExitStack() as on_failure:
@@ -109,21 +121,24 @@ class Workers:
             on_failure.pop_all()
 
     def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
-        """In the first worker that is idle. The function must return its errors, rather than raise them."""
-        with self._borrowed() as worker:
-            return worker.call(function, *arguments)
+        """In the worker that has least to do. The function must return its errors, rather than raise them."""
+        with self._borrowed() as line:
+            return line.call(function, *arguments)
 
     def decode(self, paths: Sequence[str]) -> list[Pixels | None]:
         """Image files, in colour. None stands for one that is left to the caller, such as a large or a damaged one."""
-        with self._borrowed() as worker:
-            offsets = [worker.free.pop() for _ in range(min(len(paths), len(worker.free)))]
-            shapes = worker.call(_decode_files, list(zip(paths, offsets, strict=False)))
+        with self._borrowed() as line:
+            offsets: list[int] = []
+            free = line.worker.free
+            with suppress(IndexError):
+                offsets.extend(free.pop() for _ in paths)
+            shapes = line.call(_decode_files, list(zip(paths, offsets, strict=False)))
         pictures: list[Pixels | None] = [None] * len(paths)
         for index, (offset, shape) in enumerate(zip(offsets, shapes, strict=True)):
             if shape and (memory := self._memory):
-                pictures[index] = np.asarray(_Slot(memory, Place(offset, shape), worker.free))
+                pictures[index] = np.asarray(_Slot(memory, Place(offset, shape), free, self._pins))
             else:
-                worker.free.append(offset)
+                free.append(offset)
         return pictures
 
     def close(self) -> None:
@@ -132,6 +147,8 @@ class Workers:
         threading.Thread(target=self._reap, daemon=True).start()
 
     def _kill(self) -> None:
+        if self._pins:
+            self._pins.release()
         self._memory = None
         for worker in self._workers:
             worker.process.kill()
@@ -139,11 +156,12 @@ class Workers:
     def _reap(self) -> None:
         for worker in self._workers:
             worker.process.wait()
-            worker.connection.close()
+            for connection in worker.connections:
+                connection.close()
 
     def _start(self, memory: int, slots: list[int]) -> None:
-        ours, theirs = Pipe()
-        files = theirs.fileno(), memory
+        ours, theirs = zip(*(Pipe() for _ in range(CALLS_FOR_EACH)), strict=True)
+        files = memory, *(connection.fileno() for connection in theirs)
         command = python_command(_PROGRAM, *map(str, files))
         streams: dict[str, Any] = dict.fromkeys(["stdin", "stdout"], subprocess.DEVNULL)
         if sys.__stderr__ is None:  # it was closed, and libjpeg would write to the next file that the worker opens
@@ -151,20 +169,24 @@ class Workers:
         # It inherits the mask, and so finishes its pictures when Ctrl-C stops the job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         try:
-            with theirs:
-                process = subprocess.Popen(command, pass_fds=files, env=os.environ | _SETTINGS, **streams)
-            self._workers.append(_Worker(process, ours, slots))
-            self._idle.put(self._workers[-1])
+            process = subprocess.Popen(command, pass_fds=files, env=os.environ | _SETTINGS, **streams)
+            self._workers.append(_Worker(process, list(ours), slots))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            for connection in theirs:
+                connection.close()
 
     @contextmanager
-    def _borrowed(self) -> Iterator[_Worker]:
-        worker = self._idle.get()
-        try:
-            yield worker
-        finally:
-            self._idle.put(worker)
+    def _borrowed(self) -> Iterator[_Line]:
+        with self._lines:
+            with self._choosing:  # of equals, the one that was chosen longest ago, and so will be done first
+                worker = max(self._workers, key=lambda worker: len(worker.connections))
+                self._workers = [*(other for other in self._workers if other is not worker), worker]
+                line = _Line(worker, worker.connections.pop())
+            try:
+                yield line
+            finally:
+                worker.connections.append(line.connection)
 
 
 def _fill_closed_streams() -> None:
@@ -185,12 +207,14 @@ def serve() -> None:
     """A worker's program."""
     global _memory
     os.nice(5)  # the job's own threads come first, since they feed all workers
-    connection, _memory = Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 0)
+    memory, *files = map(int, sys.argv[1:])
+    _memory, connections = mmap.mmap(memory, 0), [Connection(file) for file in files]
     with suppress(EOFError, ConnectionError), warnings.catch_warnings(record=True) as caught:
         while True:
-            function, arguments = connection.recv()
-            connection.send((function(*arguments), [warning.message for warning in caught]))
-            caught.clear()
+            for connection in cast("list[Connection]", wait(connections)):
+                function, arguments = connection.recv()
+                connection.send((function(*arguments), [warning.message for warning in caught]))
+                caught.clear()
 
 
 def _decode_files(files: list[tuple[str, int]]) -> list[tuple[int, ...] | None]:

@@ -13,6 +13,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.runtime.context import Context
+from yolocl.runtime.pins import pins_of
 from yolocl.util.opencv import opencv
 from yolocl.util.resources import cores_for_this_call, usable_cores
 
@@ -50,7 +51,7 @@ class Staging:
         self.arrival: list[cl.Event] | None = None  # what a kernel that reads the buffer must wait for
 
     def send(self, pieces: Sequence[NDArray[Any]], write: Write | None = None, reserve: int = 0) -> None:
-        """Place contiguous arrays at their `offsets`. They may be changed as soon as this returns.
+        """Place contiguous arrays at their `offsets`. They may be changed as soon as this returns, but see `pins_of`.
 
         `write` changes a piece on its way into pinned memory. A device that shares the host's memory takes it as it is.
         If the buffer has to grow, it grows to at least `reserve` bytes, since pinning memory is slow.
@@ -61,8 +62,12 @@ class Staging:
         if self._context.device.shares_host_memory:
             cl.wait_for_events([self._copy(piece, start) for piece, start in zip(pieces, starts, strict=False)])
             return
-        if self._pinned is None:
-            self._pinned = pinned_bytes(self._context, self._queue, self.buffer.size)
+        pins = None if write else pins_of(pieces[1:])
+        in_place = pins and pins.send(self._context, self._queue, self.buffer, pieces[1:], starts[1:])
+        if in_place:  # the first then follows them in the queue, and its arrival stands for all
+            pieces, starts = pieces[:1], starts[:2]
+        if self._pinned is None or len(self._pinned) < starts[-1]:
+            self._pinned = pinned_bytes(self._context, self._queue, starts[-1] if in_place else self.buffer.size)
         pinned = self._pinned
 
         def send_run(run: range) -> cl.Event:
