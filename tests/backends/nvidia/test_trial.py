@@ -10,8 +10,10 @@ from tests.support.devices import device_for
 from yolocl.backends import opening
 from yolocl.backends.gpu import self_test
 from yolocl.backends.nvidia import trial
+from yolocl.backends.registry import SelfTestError
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.plan.precision import FP16
+from yolocl.runtime.context import BuildError
 from yolocl.runtime.devices import Device
 
 AS_ON_HOPPER = "from yolocl.runtime.devices import Device; Device.compute_capability = 90; "
@@ -78,3 +80,23 @@ def test_a_load_that_fails_ends_the_other_process(here, monkeypatch):
     with pytest.raises(ValueError, match="no weights"):
         load(use=Mock(side_effect=ValueError("no weights")))
     assert started[0].returncode not in (0, None) and not here.called
+
+
+@pytest.mark.parametrize("error", [DeviceError, BuildError])
+def test_a_failed_test_explains_a_load_that_fails_on_the_device(error, here, monkeypatch):
+    def use(backend, is_last):
+        if backend.name != "gpu":
+            raise error("no such kernel")
+        return backend.name
+
+    monkeypatch.setattr(trial, "is_plain_python", lambda: False)
+    here.return_value = "they are broken"
+    with pytest.warns(YoloclWarning, match="they are broken"):
+        assert load(use=use) == "gpu"
+    trial._faults.clear()
+    with pytest.raises(SelfTestError, match="they are broken"):
+        load("nvidia", use)
+    trial._faults.clear()
+    here.return_value = None
+    with pytest.raises(error, match="no such kernel"):
+        load("nvidia", use)

@@ -14,7 +14,7 @@ from yolocl.graph.random_weights import random_weights
 
 _SIDE = 16
 # Filters, size, stride and groups. On Hopper these are the stem, patches, im2col, and a separable block as a guest.
-_LAYERS = ((32, 3, 1, 1), (128, 3, 1, 1), (40, 3, 2, 1), (40, 3, 1, 40), (24, 1, 1, 1))
+_LAYERS = ((32, 3, 1, 1), (128, 3, 1, 1), (24, 3, 2, 1), (24, 3, 1, 24), (40, 1, 1, 1))
 _TOLERANCE = 1e-2
 
 

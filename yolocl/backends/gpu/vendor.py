@@ -11,7 +11,7 @@ from yolocl.engine.interface import Engine
 from yolocl.errors import DeviceError, YoloclWarning
 from yolocl.graph.network import Network, Weights
 from yolocl.quantization.scales import Quantization
-from yolocl.runtime.context import BuildError, Context
+from yolocl.runtime.context import BuildError, Context, device_errors
 
 
 class VendorBackend(GpuBackend):
@@ -32,4 +32,5 @@ class VendorBackend(GpuBackend):
     def portable_instead(self, error: DeviceError) -> GpuBackend:
         """Warns. A kernel that fails can spoil its context, so the portable ones get another."""
         warnings.warn(f"{error}. Using the portable kernels, which are slower.", YoloclWarning, stacklevel=2)
-        return GpuBackend(Context(self.device, self.device.handle), self.precision)
+        with device_errors(self.device):
+            return GpuBackend(Context(self.device, self.device.handle), self.precision)

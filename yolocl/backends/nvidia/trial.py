@@ -17,11 +17,14 @@ from yolocl.backends.gpu import self_test
 from yolocl.backends.registry import SelfTestError, open_backend
 from yolocl.backends.release import release_checksum
 from yolocl.engine.kernel_backend import KernelBackend
+from yolocl.errors import DeviceError
 from yolocl.plan.precision import FP16
 from yolocl.runtime.binaries import cache_path, load_binary, store_binary
-from yolocl.runtime.context import Context, context_for
-from yolocl.runtime.devices import list_devices
+from yolocl.runtime.context import Context, device_errors
+from yolocl.runtime.devices import Device, list_devices
 from yolocl.util.python import is_plain_python, python_command
+
+UNITS = 8  # so few that the small network gets a large tile too, as real ones do
 
 _PROGRAM = "from yolocl.backends.nvidia.trial import report; report()"
 _PASSED = b"passed"
@@ -39,21 +42,37 @@ def on_trial(backend: KernelBackend) -> Iterator[None]:
         return
     with ExitStack() as stack:
         answer = _start(stack, backend)
-        yield
-        passed = answer and record.name.encode() in map(bytes.strip, answer)
-    # A kernel that fails can spoil its context, so the test has one of its own.
-    fault = None if passed else self_test.self_test(type(backend)(Context(backend.device, backend.device.handle), FP16))
-    _faults[record] = fault
-    _raise_if_failed(backend, fault)
-    store_binary(record, _PASSED)
+        try:
+            yield
+        except DeviceError:  # which a failed test explains better
+            _conclude(backend, answer)
+            raise
+        _conclude(backend, answer)
 
 
 def report() -> None:
     """The other process's program. It names the record that it has earned, in case it sees other devices."""
-    backend = open_backend(context_for(list_devices()[int(sys.argv[1])]), sys.argv[2], FP16)
-    assert isinstance(backend, KernelBackend)
+    backend = _for_self_test(list_devices()[int(sys.argv[1])], sys.argv[2])
     if not self_test.self_test(backend):
         print(_record(backend).name, flush=True)
+
+
+def _for_self_test(device: Device, name: str) -> KernelBackend:
+    """In a context of its own, since a kernel that fails can spoil it."""
+    with device_errors(device):
+        context = Context(device, device.handle)
+    context.compute_units = UNITS
+    backend = open_backend(context, name, FP16)
+    assert isinstance(backend, KernelBackend)
+    return backend
+
+
+def _conclude(backend: KernelBackend, answer: IO[bytes] | None) -> None:
+    record = _record(backend)
+    passed = answer and record.name.encode() in map(bytes.strip, answer)
+    _faults[record] = None if passed else self_test.self_test(_for_self_test(backend.device, backend.name))
+    _raise_if_failed(backend, _faults[record])
+    store_binary(record, _PASSED)
 
 
 def _start(stack: ExitStack, backend: KernelBackend) -> IO[bytes] | None:
