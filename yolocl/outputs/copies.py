@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from yolocl.media.images import Pixels, encode_image
 from yolocl.media.overlay import Overlay
 from yolocl.outputs import replacing
 from yolocl.outputs.output_folder import OutputFolder
-from yolocl.pipeline.processes import Place
+from yolocl.pipeline.processes import PICTURES_IN_A_CALL, Place
 from yolocl.results.detections import Detections
 
 
@@ -21,17 +23,26 @@ class Copy(NamedTuple):
     style: DrawingStyle
     overlay: Overlay | None
 
-    def save(self, pixels: Pixels, folder: OutputFolder) -> None:
+    def encode(self, pixels: Pixels) -> bytes:
         draw_on(pixels, self.found, self.style, self.overlay)
-        folder.write(self.name, encode_image(pixels, self.name.suffix), replacing.PICTURE)
+        return encode_image(pixels, self.name.suffix)
+
+    def write(self, data: bytes, folder: OutputFolder) -> None:
+        folder.write(self.name, data, replacing.PICTURE)
 
 
-def save_in_worker(path: Path, copies: Sequence[tuple[Copy, Place]]) -> tuple[int, Exception | None]:
-    """How many were saved, and the error of the next."""
-    folder = OutputFolder(path, ())
-    for count, (copy, place) in enumerate(copies):
-        try:
-            copy.save(place.in_worker(), folder)
-        except Exception as error:
-            return count, error
-    return len(copies), None
+def save_in_worker(path: Path, copies: Sequence[tuple[Copy, Place]]) -> tuple[int, BaseException | None]:
+    """How many were saved, and the error of the next. Each is encoded while those before it wait for the disk."""
+    folder, writes, failure = OutputFolder(path, ()), [], None
+    try:
+        for copy, place in copies:
+            writes.append(_writers().submit(copy.write, copy.encode(place.in_worker()), folder))
+    except Exception as error:
+        failure = error
+    errors = [write.exception() for write in writes]
+    return next(((count, error) for count, error in enumerate(errors) if error), (len(writes), failure))
+
+
+@cache
+def _writers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(PICTURES_IN_A_CALL)

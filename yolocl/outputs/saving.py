@@ -117,7 +117,7 @@ def _in_groups(events: Iterable[SavedPicture | End]) -> Iterator[list[SavedPictu
 
 def _save_group(
     folder: OutputFolder, options: SaveOptions, workers: Workers | None, group: list[SavedPicture | End]
-) -> tuple[list[SavedPicture | End], Exception | None]:
+) -> tuple[list[SavedPicture | End], BaseException | None]:
     """The events that are saved, and the error of the next."""
     saved: list[SavedPicture | End] = []
     shared: dict[int, tuple[Copy, Place]] = {}  # by their index
@@ -130,7 +130,7 @@ def _save_group(
                 if workers and (place := place_of(event.picture.pixels)):
                     shared[len(saved)] = copy._replace(found=replace(copy.found, image=None)), place
                 else:
-                    copy.save(event.picture.pixels, folder)
+                    copy.write(copy.encode(event.picture.pixels), folder)
             saved.append(event)
     except Exception as raised:
         error = raised
