@@ -80,6 +80,15 @@ def test_a_copy_that_cannot_be_saved_ends_the_job_after_those_before_it(yolocl, 
     assert want.status == 1 and len(want.records) == 1 and "cannot save" in want.err
 
 
+def test_a_worker_that_can_start_no_thread_names_the_limit(yolocl, with_workers, monkeypatch):
+    photographs(2)
+    refusal = "import threading; threading.Thread.start = lambda _: exec('raise RuntimeError'); "
+    monkeypatch.setattr(processes, "_PROGRAM", refusal + processes._PROGRAM)
+    with_workers()
+    ended = yolocl("detect --weights toy.weights in --json -")
+    assert ended.status == 1 and not ended.records and "raise the limit on processes" in ended.err
+
+
 def test_a_picture_keeps_its_memory_while_any_view_of_it_lasts(tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "_SLOTS_FOR_EACH", 2)
     paths = photographs(3, tmp_path / "in")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from yolocl.errors import YoloclError
 from yolocl.media.drawing import DrawingStyle, draw_on
 from yolocl.media.images import Pixels, encode_image
 from yolocl.media.overlay import Overlay
@@ -36,11 +37,18 @@ def save_in_worker(path: Path, copies: Sequence[tuple[Copy, Place]]) -> tuple[in
     folder, writes, failure = OutputFolder(path, ()), [], None
     try:
         for copy, place in copies:
-            writes.append(_writers().submit(copy.write, copy.encode(place.in_worker()), folder))
+            writes.append(_start_writing(copy, copy.encode(place.in_worker()), folder))
     except Exception as error:
         failure = error
     errors = [write.exception() for write in writes]
     return next(((count, error) for count, error in enumerate(errors) if error), (len(writes), failure))
+
+
+def _start_writing(copy: Copy, data: bytes, folder: OutputFolder) -> Future[None]:
+    try:
+        return _writers().submit(copy.write, data, folder)
+    except RuntimeError as error:
+        raise YoloclError(f"cannot save {copy.name}: {error}; raise the limit on processes, and --resume") from error
 
 
 @cache
