@@ -46,7 +46,7 @@ def load(name=None, use=lambda backend, is_last: backend.name):
 def test_a_pass_is_remembered_for_these_kernels_only(here, monkeypatch):
     elsewhere(monkeypatch, None)
     assert load() == "nvidia"
-    trial._faults.clear()
+    trial._passed.clear()
     monkeypatch.setattr(subprocess, "Popen", Mock(side_effect=BlockingIOError))
     assert load() == "nvidia"
     assert not here.called and not subprocess.Popen.called
@@ -63,7 +63,9 @@ def test_a_failure_gives_the_portable_kernels_and_a_warning(outcome, here, monke
         assert load() == "gpu"
     with pytest.raises(DeviceError, match="they are broken"):
         load("nvidia")
-    assert here.call_count == 1 and not list(tmp_path.rglob("*.bin"))
+    assert not list(tmp_path.rglob("*.bin"))
+    here.return_value = None  # as when memory was short
+    assert load() == "nvidia"
 
 
 @pytest.mark.parametrize(("name", "value"), [("frozen", True), ("executable", "/usr/bin/uwsgi"), ("executable", None)])
@@ -93,10 +95,8 @@ def test_a_failed_test_explains_a_load_that_fails_on_the_device(error, here, mon
     here.return_value = "they are broken"
     with pytest.warns(YoloclWarning, match="they are broken"):
         assert load(use=use) == "gpu"
-    trial._faults.clear()
     with pytest.raises(SelfTestError, match="they are broken"):
         load("nvidia", use)
-    trial._faults.clear()
     here.return_value = None
     with pytest.raises(error, match="no such kernel"):
         load("nvidia", use)

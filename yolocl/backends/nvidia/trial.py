@@ -29,15 +29,14 @@ UNITS = 8  # so few that the small network gets a large tile too, as real ones d
 _PROGRAM = "from yolocl.backends.nvidia.trial import report; report()"
 _PASSED = b"passed"
 
-_faults: dict[Path, str | None] = {}  # of the tests that this process has seen end
+_passed: set[Path] = set()  # for a home that cannot be written
 
 
 @contextmanager
 def on_trial(backend: KernelBackend) -> Iterator[None]:
     """The block may build the backend's kernels, but not run them. After it, a failed test raises SelfTestError."""
     record = _record(backend)
-    if record in _faults or load_binary(record) == _PASSED:
-        _raise_if_failed(backend, _faults.get(record))
+    if record in _passed or load_binary(record) == _PASSED:
         yield
         return
     with ExitStack() as stack:
@@ -70,8 +69,9 @@ def _for_self_test(device: Device, name: str) -> KernelBackend:
 def _conclude(backend: KernelBackend, answer: IO[bytes] | None) -> None:
     record = _record(backend)
     passed = answer and record.name.encode() in map(bytes.strip, answer)
-    _faults[record] = None if passed else self_test.self_test(_for_self_test(backend.device, backend.name))
-    _raise_if_failed(backend, _faults[record])
+    if not passed and (fault := self_test.self_test(_for_self_test(backend.device, backend.name))):
+        raise SelfTestError(f"The tensor-core kernels do not work on {backend.device.name}: {fault.rstrip('.')}")
+    _passed.add(record)
     store_binary(record, _PASSED)
 
 
@@ -92,8 +92,3 @@ def _record(backend: KernelBackend) -> Path:
     device = backend.device
     driver = device.name, device.handle.platform.version, device.driver
     return cache_path("self-test", *driver, backend.name, release_checksum())
-
-
-def _raise_if_failed(backend: KernelBackend, fault: str | None) -> None:
-    if fault:
-        raise SelfTestError(f"The tensor-core kernels do not work on {backend.device.name}: {fault}")
