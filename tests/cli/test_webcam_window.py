@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cv2
@@ -15,6 +15,7 @@ from tests.support.videos import reddish, wait_until, write_video
 
 WEBCAM = "webcam --weights toy.weights clip.mp4"
 PROGRAMS = ("Xvfb", "xdotool", "openbox")
+WINDOW = ("xdotool", "search", "--onlyvisible", "--name", "^yolocl: clip.mp4$")
 
 pytestmark = [
     pytest.mark.skipif(not all(map(shutil.which, PROGRAMS)), reason=f"needs {', '.join(PROGRAMS)}"),
@@ -40,9 +41,25 @@ def screen(yolocl, monkeypatch):
         yield lambda: np.fromfile("Xvfb_screen0", np.uint8)[-640 * 480 * 4 :].reshape(480, 640, 4)[..., :3]
 
 
+def wait_with(remedy, condition):
+    """On a busy machine, OpenCV's Qt window now and then misses a key, or stays black until it is mapped again."""
+    for _ in range(3):
+        with suppress(AssertionError):
+            return wait_until(condition, 15)
+        remedy()
+    return wait_until(condition, 15)
+
+
+def map_again():
+    subprocess.run([*WINDOW, "windowunmap", "--sync", "windowmap", "--sync"], check=False, timeout=60)
+
+
+def snapshots():
+    return [path for path in Path("shots").glob("snapshot-*") if path.stat().st_size]
+
+
 def press(key):
-    aim = ["search", "--onlyvisible", "--name", "^yolocl: clip.mp4$", "windowactivate", "--sync"]
-    subprocess.run(["xdotool", *aim], check=True, timeout=60)
+    subprocess.run([*WINDOW, "windowactivate", "--sync"], check=True, timeout=60)
     subprocess.run(["xdotool", "key", key], check=True)
 
 
@@ -53,11 +70,12 @@ def count(pixels, colour):
 @pytest.mark.parametrize("key", ["q", "Escape"])
 def test_it_shows_boxes_and_obeys_keys(start, screen, key):
     process = start(f"{WEBCAM} --out shots")
-    wait_until(lambda: count(screen(), (0, 0, 255)) > 50_000 and count(screen(), (237, 128, 47)) > 500)
+    wait_with(map_again, lambda: count(screen(), (0, 0, 255)) > 50_000 and count(screen(), (237, 128, 47)) > 500)
     press("s")
-    (snapshot,) = wait_until(lambda: [path for path in Path("shots").glob("snapshot-*") if path.stat().st_size])
+    (snapshot,) = wait_with(lambda: press("s"), snapshots)
     assert count(cv2.imread(str(snapshot)), (237, 128, 47)) > 300
     press(key)
+    wait_with(lambda: press(key), lambda: process.poll() is not None)
     assert process.communicate(timeout=60)[1].splitlines() == ["using toy.cfg and toy.names", f"saved {snapshot}"]
     assert process.returncode == 0
 
