@@ -6,10 +6,16 @@ import hashlib
 import logging
 from pathlib import Path
 
+from yolocl.runtime.devices import Device
 from yolocl.util.files import write_whole
 from yolocl.util.paths import home
 
 _MAGIC = b"yolocl program 1\n"  # the number is the format's version
+
+
+def driver_identity(device: Device) -> tuple[str, ...]:
+    """What a device's entries in the cache are only good for."""
+    return device.name, device.handle.platform.version, device.driver
 
 
 def cache_path(*identity: str) -> Path:

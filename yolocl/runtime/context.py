@@ -15,7 +15,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from yolocl.errors import DeviceError
-from yolocl.runtime.binaries import cache_path, load_binary, store_binary
+from yolocl.runtime.binaries import cache_path, driver_identity, load_binary, store_binary
 from yolocl.runtime.devices import Device, count_units
 from yolocl.runtime.forks import keep_after_fork
 from yolocl.runtime.launch import Kernel
@@ -89,7 +89,7 @@ class Context:
 
     def _load_or_compile(self, recipe: Recipe, announced: bool) -> cl.Program:
         device, options = self.device, recipe.options
-        path = cache_path(device.name, device.handle.platform.version, device.driver, *recipe.identity)
+        path = cache_path(*driver_identity(device), *recipe.identity)
         if binary := load_binary(path):
             try:
                 self.binaries[recipe] = binary

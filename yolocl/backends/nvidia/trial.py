@@ -19,7 +19,7 @@ from yolocl.backends.release import release_checksum
 from yolocl.engine.kernel_backend import KernelBackend
 from yolocl.errors import DeviceError
 from yolocl.plan.precision import FP16
-from yolocl.runtime.binaries import cache_path, load_binary, store_binary
+from yolocl.runtime.binaries import cache_path, driver_identity, load_binary, store_binary
 from yolocl.runtime.context import Context, device_errors
 from yolocl.runtime.devices import Device, list_devices
 from yolocl.util.python import is_plain_python, python_command
@@ -89,6 +89,4 @@ def _start(stack: ExitStack, backend: KernelBackend) -> IO[bytes] | None:
 
 
 def _record(backend: KernelBackend) -> Path:
-    device = backend.device
-    driver = device.name, device.handle.platform.version, device.driver
-    return cache_path("self-test", *driver, backend.name, release_checksum())
+    return cache_path("self-test", *driver_identity(backend.device), backend.name, release_checksum())

@@ -20,7 +20,7 @@ from yolocl.backends.cpu.int8.instructions import (
 )
 from yolocl.backends.cpu.machine import Machine
 from yolocl.errors import DeviceError, InputError, YoloclWarning
-from yolocl.runtime.binaries import cache_path, load_binary, store_binary
+from yolocl.runtime.binaries import cache_path, driver_identity, load_binary, store_binary
 from yolocl.runtime.context import Context
 from yolocl.runtime.devices import Device
 from yolocl.runtime.sources import program_text
@@ -65,7 +65,7 @@ def first_working(device: Device, entries: list[InstructionSet]) -> InstructionS
 @cache
 def _outcome(device: Device, entry: InstructionSet) -> str:
     """A lasting one is stored beside the compiled kernels, which the self-test has left there too."""
-    driver = device.name, device.handle.platform.version, device.driver
+    driver = driver_identity(device)
     path = cache_path("self-test", *driver, *sorted(processor_features()), repr(entry), program_text(SOURCE, {}))
     if stored := load_binary(path):
         return stored.decode()
