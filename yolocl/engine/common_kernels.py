@@ -107,6 +107,7 @@ class CommonKernels:
         """
         launch = self.bind(file, name, tasks, *arguments, macros={"IMAGES": images})
         group_size = launch.group_size[0]
+        # More images shrink a team no further, since a GPU would have too few loads in flight.
         team_size = min(1 << (-(-length // (min(images, 2) * _VALUES_PER_MEMBER)) - 1).bit_length(), group_size)
         launch.kernel.set(1 + len(arguments), team_size)
         groups = -(-tasks // (group_size // team_size))

@@ -40,7 +40,7 @@ class KernelBackend(ABC):
 
     @classmethod
     def open(cls, context: Context, precision: Precision) -> KernelBackend:
-        """As the registry opens it. A family that has variants chooses here."""
+        """As the registry opens it. A family that has variants chooses here, and may run its self-test."""
         return cls(context, precision)
 
     @property
